@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy targets, each measured beside its peer."""

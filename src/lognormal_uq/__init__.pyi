@@ -1,0 +1,3 @@
+from .core.threads import threads as threads
+
+__version__: str

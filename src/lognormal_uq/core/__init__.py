@@ -1,0 +1,1 @@
+"""What every stage shares: arrays, random streams, kernels, threads and limits."""
