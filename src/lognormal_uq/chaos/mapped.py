@@ -1,0 +1,66 @@
+"""A latent expansion followed by its output map: the function that a surrogate evaluates."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array, finite
+from . import kernels
+from .batches import over_samples
+from .expansion import HermiteChaos
+from .output_map import OutputMap
+
+
+class MappedChaos:
+    """G(y) = output_map(latent_chaos(y)), with its derivatives."""
+
+    def __init__(self, latent_chaos: HermiteChaos, output_map: OutputMap) -> None:
+        self.latent_chaos, self.output_map = latent_chaos, output_map
+        self.n_modes, self.n_outputs = latent_chaos.dim, output_map.n_outputs
+
+    def _values(self, y: Array, rows: slice) -> tuple[Array]:
+        return (self.output_map.apply(self.latent_chaos.sweep(y, kernels.VALUES)[0]),)
+
+    def __call__(self, y: ArrayLike) -> Array:
+        """Map (n, n_modes) to (n, n_outputs); one sample (n_modes,) drops the first axis."""
+        work = self.latent_chaos.work + 32 * self.n_outputs
+        return over_samples(self._values, y, self.n_modes, work)[0]
+
+    def _jacobians(self, y: Array, rows: slice) -> tuple[Array, Array]:
+        z, slopes = self.latent_chaos.sweep(y, kernels.JACOBIAN)
+        values, factor = self.output_map.value_and_slope(z)
+        if self.output_map.components is not None:
+            slopes = self.output_map.components.T @ slopes
+        slopes *= factor[:, :, None]
+        return values, slopes
+
+    def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
+        """Return the values and the Jacobians (n, n_outputs, n_modes)."""
+        work = 2 * self.latent_chaos.work + 32 * self.n_modes * self.n_outputs
+        values, jacobians = over_samples(self._jacobians, y, self.n_modes, work)
+        return values, jacobians
+
+    def jacobian(self, y: ArrayLike) -> Array:
+        """Return the Jacobians (n, n_outputs, n_modes)."""
+        return self.value_and_jacobian(y)[1]
+
+    def value_and_vjp(self, y: ArrayLike, w: ArrayLike) -> tuple[Array, Array]:
+        """Return the values and w^T J, (n, n_modes), for w of shape (n, n_outputs) or (n_outputs,)."""
+        weights = finite(w, "w")
+        shape = (len(np.atleast_2d(y)), self.n_outputs)
+        if weights.shape not in (shape, shape[1:]):
+            raise ValueError(f"w has shape {weights.shape}; pass {shape} or {shape[1:]}.")
+        weights = np.broadcast_to(weights, shape)
+
+        def piece(y: Array, rows: slice) -> tuple[Array, Array]:
+            z = self.latent_chaos.sweep(y, kernels.VALUES)[0]
+            values, factor = self.output_map.value_and_slope(z)
+            latent = factor * weights[rows]
+            if self.output_map.components is not None:
+                latent = latent @ self.output_map.components.T
+            return values, self.latent_chaos.sweep(y, kernels.VJP, latent)[1][:, 0]
+
+        work = 3 * self.latent_chaos.work + 64 * self.n_outputs
+        values, products = over_samples(piece, y, self.n_modes, work)
+        return values, products
