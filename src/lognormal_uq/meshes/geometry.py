@@ -42,6 +42,16 @@ def is_second_order(mesh: skfem.Mesh) -> bool:
     return bool(len(mesh.elem.doflocs) > mesh.t.shape[0])
 
 
+def first_order_type(mesh: skfem.Mesh) -> type[skfem.Mesh]:
+    """Return the type of mesh that has these cells with straight sides."""
+    return MESH_TYPES[cell_kind(mesh).rstrip("0123456789")]
+
+
+def second_order_type(mesh: skfem.Mesh) -> type[skfem.Mesh]:
+    """Return the type of mesh that has these 2-D or 3-D cells with curved sides."""
+    return [kind for kind in MESH_TYPES.values() if kind.elem.refdom is mesh.refdom][-1]
+
+
 def is_simplex(mesh: skfem.Mesh) -> bool:
     """Return whether the cells are lines, triangles or tetrahedra."""
     return bool(mesh.t.shape[0] == mesh.dim() + 1)

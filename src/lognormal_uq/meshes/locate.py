@@ -47,7 +47,7 @@ def locate(
 
     def try_cells(rows: IntArray, candidates: IntArray) -> None:
         pairs = np.repeat(rows, candidates.shape[1])
-        found, outside = _invert(mesh, nodes[:, :, candidates.ravel()], x[pairs].T)
+        found, outside = reference_coordinates(mesh, nodes[:, :, candidates.ravel()], x[pairs].T)
         best = outside.reshape(candidates.shape).argmin(axis=1)
         best += candidates.shape[1] * np.arange(len(rows))
         best = best[outside[best] <= 1]
@@ -73,7 +73,7 @@ def locate(
     return cells, reference
 
 
-def _invert(mesh: skfem.Mesh, nodes: Array, x: Array) -> tuple[Array, Array]:
+def reference_coordinates(mesh: skfem.Mesh, nodes: Array, x: Array) -> tuple[Array, Array]:
     """Solve F(X) = x by Newton's method for cells with `nodes` (dim, nodes a cell, n).
 
     Returns X, moved into the reference cell, and |F(X) - x| in units of the tolerance.

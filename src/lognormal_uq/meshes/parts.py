@@ -11,6 +11,7 @@ import skfem
 
 from ..core.arrays import Array, IntArray, finite
 from .geometry import centroids, format_point
+from .topology import facets_of
 
 Part = str | int | Callable[[Array], Any] | None
 """A region or boundary: a name, a numeric tag, a function of x, or None for all of it."""
@@ -47,12 +48,13 @@ def select_facets(mesh: skfem.Mesh, boundary: Part) -> IntArray:
     A function is asked at the midpoints of the outer facets. A name or tag gives the whole group,
     which may hold inner facets, such as those of a river.
     """
+    facets, cell_facets = facets_of(mesh)
     if boundary is not None and not callable(boundary):
         return _group(mesh.boundaries or {}, boundary, "boundary", "boundaries")
-    outer = np.flatnonzero(np.bincount(mesh.t2f.ravel()) == 1)
+    outer = np.flatnonzero(np.bincount(cell_facets.ravel()) == 1)
     if boundary is None:
         return outer
-    corners = mesh.p[:, mesh.facets[:, outer]]
+    corners = mesh.p[:, facets[:, outer]]
     # A side at x = 0.1 must have midpoints at exactly 0.1, which a mean of three need not give.
     midpoints = corners[:, 0] + (corners - corners[:, :1]).mean(axis=1)
     return outer[_where(boundary, midpoints, "boundary", "outer facet")]

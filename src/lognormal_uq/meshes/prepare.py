@@ -16,6 +16,7 @@ from .geometry import (
     local_nodes,
     volume_factors,
 )
+from .topology import first_copies
 
 
 def prepare_mesh(mesh: skfem.Mesh) -> skfem.Mesh:
@@ -36,7 +37,7 @@ def prepare_mesh(mesh: skfem.Mesh) -> skfem.Mesh:
             f"numbered 0 to {mesh.p.shape[1] - 1}; pass the nodes as (dim, n_nodes)."
         )
     used = used_nodes(mesh)
-    points = _without_constant_axes(finite(mesh.p[:, used], "mesh.p"), mesh.dim())
+    points = without_constant_axes(finite(mesh.p[:, used], "mesh.p"), mesh.dim())
     if points.shape != mesh.p.shape:
         # Renumbering keeps the nodes' order, from which scikit-fem numbers the facets.
         cell_data = getattr(mesh, "cell_data", {})
@@ -55,7 +56,8 @@ def used_nodes(mesh: skfem.Mesh) -> BoolArray:
     return used
 
 
-def _without_constant_axes(points: Array, dim: int) -> Array:
+def without_constant_axes(points: Array, dim: int) -> Array:
+    """Return the `dim` rows of points (axes, n) that vary, or refuse to flatten them."""
     if len(points) == dim:
         return points
     extent = np.ptp(points, axis=1)
@@ -66,7 +68,8 @@ def _without_constant_axes(points: Array, dim: int) -> Array:
         raise ValueError(
             f"The mesh has {dim}-D cells, but its nodes span {spans}: it is {what} in "
             f"{len(points)}-D space. Flattening a curved or tilted mesh would change its cells; "
-            f"make all but {dim} of the coordinates constant, or mesh the volume."
+            f"make all but {dim} of the coordinates constant, or mesh the "
+            f"{'volume' if dim == 2 else 'area'} (Gmsh saves only the cells of physical groups)."
         )
     return points[np.sort(np.argsort(~varying, kind="stable")[:dim])]
 
@@ -79,16 +82,6 @@ def _check_cells(mesh: skfem.Mesh) -> None:
     folded = factors.min(axis=0) * factors.max(axis=0) <= 0
     _refuse(mesh, folded, "is folded over itself: its nodes are out of order, or it is not convex")
     _refuse(mesh, first_copies(mesh.t.T) != np.arange(mesh.nelements), "is listed twice")
-
-
-def first_copies(rows: np.ndarray) -> np.ndarray:
-    """Return, for each row of node numbers, the first row that holds the same nodes."""
-    rows = np.sort(rows, axis=1)
-    order = np.lexsort(rows.T)
-    starts = np.r_[True, np.diff(rows[order], axis=0).any(axis=1)]
-    first = np.empty(len(rows), dtype=np.intp)
-    first[order] = order[starts][np.cumsum(starts) - 1]
-    return first
 
 
 def _refuse(mesh: skfem.Mesh, bad: BoolArray, fault: str) -> None:
