@@ -74,11 +74,20 @@ class Workers:
             failed.set_exception(error)
             return failed
 
-    def _result(self, task: Task, item: Any, future: Any) -> Any:
+    def _resend(self, task: Task, pending: deque[tuple[Any, Any]]) -> None:
+        """Submit again the tasks whose worker lacked the model, with one copy for each worker."""
+        copies = self._slots()
+        for i, (item, future) in enumerate(list(pending)):
+            if isinstance(future.exception(), resident.ModelMissingError):
+                pending[i] = item, self._submit(task, item, self._payload if copies > 0 else None)
+                copies -= 1
+
+    def _next_result(self, task: Task, pending: deque[tuple[Any, Any]]) -> Any:
+        while isinstance(pending[0][1].exception(), resident.ModelMissingError):
+            self._resend(task, pending)
+        item, future = pending.popleft()
         try:
             return future.result()
-        except resident.ModelMissingError:
-            return self._result(task, item, self._submit(task, item, self._payload))
         except BrokenExecutor:
             if not self._broken:
                 self._broken = True
@@ -105,7 +114,7 @@ class Workers:
                         pending.append((item, self._submit(task, item, self._source)))
                     if not pending:
                         return
-                    yield self._result(task, *pending.popleft())
+                    yield self._next_result(task, pending)
         finally:
             for _, future in pending:
                 future.cancel()

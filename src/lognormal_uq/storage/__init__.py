@@ -2,12 +2,16 @@
 
 from .files import FORMAT_VERSION, create, kind_of, open_checked, partial_path, publish
 from .journal import Journal
-from .locks import exclusive
+from .locks import StrPath, exclusive
+from .netcdf import add_dimension, add_variable
 from .state import fingerprint, read_state, write_state
 
 __all__ = [
     "FORMAT_VERSION",
     "Journal",
+    "StrPath",
+    "add_dimension",
+    "add_variable",
     "create",
     "exclusive",
     "fingerprint",

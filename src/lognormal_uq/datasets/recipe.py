@@ -1,0 +1,103 @@
+"""What a dataset's rows are, as a function of their numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.streams import gaussian_rows
+from ..stored_model import source_of
+
+_BATCH_WORK = 2**21  # cells times samples: some 50 ms of solving on a 2-D mesh
+_BATCH_NUMBERS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Everything that decides the rows. `noise` is None, standard deviations or a covariance."""
+
+    model: Any
+    seed: int
+    jacobians: bool
+    fields: bool
+    noise: Array | None
+
+    @property
+    def solver(self) -> Any:
+        """The `ResponseMap` that the model is or was fitted to, if there is one."""
+        solver = self.model if source_of(self.model) == "solver" else self.model.model
+        return solver if source_of(solver) == "solver" else None
+
+    @cached_property
+    def dimensions(self) -> dict[str, dict[str, int]]:
+        """For each variable, the names and lengths of its axes after the first."""
+        modes, outputs = {"mode": self.model.n_modes}, {"output": self.model.n_outputs}
+        variables = {"y": modes, "observations": outputs}
+        if self.noise is not None:
+            variables["noisy_observations"] = outputs
+        if self.jacobians:
+            variables["jacobians"] = outputs | modes
+        if self.fields:
+            variables["log_coefficient"] = {"cell": self.solver.kl_modes.psi.shape[1]}
+            variables["solution"] = {
+                "node": self.solver.solution(np.empty((0, modes["mode"]))).shape[1]
+            }
+        return variables
+
+    @property
+    def row_size(self) -> int:
+        """The numbers that one sample adds to the file."""
+        return sum(int(np.prod(list(axes.values()))) for axes in self.dimensions.values())
+
+    @property
+    def batch_size(self) -> int:
+        """The samples in a batch, in whole SIMD groups.
+
+        It follows from the recipe alone: matrix products round differently in batches of other
+        sizes, and neither the workers nor an interruption may change a bit of the result.
+        """
+        size = _BATCH_NUMBERS // self.row_size
+        if self.fields or self.solver is self.model:
+            adjoints = self.model.n_outputs * (self.jacobians and self.solver is self.model)
+            work = self.solver.kl_modes.psi.shape[1] * (1 + adjoints // 16)
+            size = min(size, _BATCH_WORK // work)
+        return max(8, size // 8 * 8)
+
+    @cached_property
+    def _noise_root(self) -> Array:
+        noise = np.asarray(self.noise)
+        return noise if noise.ndim == 1 else np.linalg.cholesky(noise).T
+
+    def _responses(self, y: Array) -> dict[str, Array]:
+        rows = {}
+        if self.jacobians:
+            rows["observations"], rows["jacobians"] = self.model.value_and_jacobian(y)
+        else:
+            rows["observations"] = self.model(y)
+        if self.fields:
+            rows["solution"] = self.solver.solution(y)
+        return rows
+
+    def rows(self, batch: slice) -> dict[str, Array]:
+        """Return every variable for the samples numbered `batch`."""
+        y = gaussian_rows(self.seed, "dataset", batch.start, batch.stop, self.model.n_modes)
+        try:
+            rows = {"y": y, **self._responses(y)}
+        except ValueError as error:
+            if not hasattr(error, "rows"):
+                raise
+            raise ValueError(
+                f"The solver failed on sample {batch.start + error.rows[0]} of the dataset. "
+                f"In the batch that starts at sample {batch.start}: {error}"
+            ) from error
+        if self.fields:
+            rows["log_coefficient"] = self.solver.kl_modes.log_coefficient(y)
+        if self.noise is not None:
+            z = gaussian_rows(self.seed, "noise", batch.start, batch.stop, self.model.n_outputs)
+            noise = z * self._noise_root if self.noise.ndim == 1 else z @ self._noise_root
+            rows["noisy_observations"] = rows["observations"] + noise
+        return rows

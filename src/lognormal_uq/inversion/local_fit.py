@@ -1,0 +1,2 @@
+def fit_near(*a):
+    return None
