@@ -1,0 +1,1 @@
+"""Other tools, set up to solve the same problems."""

@@ -1,0 +1,291 @@
+"""The finite-element map from the modes' weights to the observables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import skfem
+from numpy.typing import ArrayLike
+
+from ..core.arrays import Array, IntArray, State, as_samples, finite
+from ..core.memory import require_memory
+from ..fields import KLModes
+from .engine import Engine, Job
+from .equation import Diffusion
+from .errors import BREAKDOWN, OUT_OF_RANGE, SolveError
+from .layout import Layout
+from .observables import Observable, Outputs, as_observables, assemble_outputs
+from .records import NotDataError, decode, encode
+from .round_off import magnitudes
+from .signs import possible_signs
+from .space import Space
+from .stiffness import stiffness_rule
+from .system import assemble
+
+Observables = Observable | Sequence[Observable]
+
+
+class Evaluation(NamedTuple):
+    """What `ResponseMap.evaluate` returns; what was not asked for is None."""
+
+    values: Array
+    jacobian: Array | None
+    solution: Array | None
+
+
+class ResponseMap:
+    """y -> G(u), where u solves `pde` with log a = log_mean + sum_j y_j psi_j.
+
+    y is (n, n_modes), or (n_modes,) for one sample, which drops the first axis of each result. A
+    sample's result does not depend on the batch or the threads. Samples that fail raise one
+    `SolveError`. The default `pde` is the model problem, Diffusion(source=1.0, dirichlet=0.0).
+
+    `pde` and `observable` (a list) are None on a loaded model if they held a function.
+    """
+
+    pde: Diffusion | None
+    observable: list[Observable] | None
+
+    def __init__(
+        self, kl_modes: KLModes, observable: Observables, pde: Diffusion | None = None
+    ) -> None:
+        if not isinstance(kl_modes, KLModes) or not isinstance(pde, Diffusion | None):
+            raise ValueError(
+                "ResponseMap takes (KLModes, observable, Diffusion), not "
+                f"({', '.join(type(item).__name__ for item in (kl_modes, observable, pde))})."
+            )
+        self.kl_modes, self.observable = kl_modes, as_observables(observable)
+        self.pde = pde or Diffusion(source=1.0, dirichlet=0.0)
+        self.description = str(self.pde) if pde else f"the default model problem: {self.pde}"
+        self._space = Space(kl_modes.mesh, self.pde.degree)
+        self._inside = _inside_cells(kl_modes, self._space)
+        per_cell = len(self._coefficient[0]) // kl_modes.mesh.nelements
+        self._system = assemble(self._space, self.pde, per_cell)
+        self._outputs = assemble_outputs(self.observable, self._space, self._system)
+
+    @cached_property
+    def _space(self) -> Space:
+        return Space(self.kl_modes.mesh, self._system.degree)
+
+    @property
+    def _coefficient(self) -> tuple[Array, Array]:
+        return self._inside or (self.kl_modes.log_mean, self.kl_modes.psi)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self._system, *self._coefficient)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self._layout, self._outputs.readout)
+
+    @property
+    def n_modes(self) -> int:
+        return self.kl_modes.n_modes
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self._outputs.names)
+
+    @property
+    def names(self) -> list[str]:
+        return self._outputs.names
+
+    @property
+    def groups(self) -> IntArray:
+        """A label for each output. Outputs with one label, such as a Field's, pool their error."""
+        return self._outputs.groups
+
+    @property
+    def nodes(self) -> Array:
+        """Where `solution` and `Field` give u, (n_nodes, dim): the mesh's vertices come first."""
+        return self._space.nodes
+
+    @property
+    def method(self) -> str:
+        """How the linear systems are solved: "cholesky" or "multigrid"."""
+        return self._layout.method.name
+
+    def __call__(self, y: ArrayLike) -> Array:
+        """Return the outputs, (n, n_outputs)."""
+        return self._run(y)["values"]
+
+    def solution(self, y: ArrayLike) -> Array:
+        """Return u at the nodes, (n, n_nodes)."""
+        return self._run(y, "solution", carried="solution")["solution"]
+
+    def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
+        """Return the outputs and their derivatives, (n, n_outputs, n_modes)."""
+        results = self._run(y, "jacobian")
+        return results["values"], results["jacobian"]
+
+    def evaluate(self, y: ArrayLike, jacobian: bool = False, solution: bool = False) -> Evaluation:
+        """Return the outputs, with the Jacobian and u if asked, from one factorisation."""
+        results = self._run(y, *["jacobian"] * bool(jacobian), *["solution"] * bool(solution))
+        return Evaluation(results["values"], results.get("jacobian"), results.get("solution"))
+
+    def value_and_vjp(self, y: ArrayLike, w: ArrayLike) -> tuple[Array, Array]:
+        """Return the outputs and w^T J, (n, n_modes), for w (n, n_outputs) or (n_outputs,)."""
+        weights = self._for_each_sample(w, y, "w")
+        results = self._run(y, "product", weights=lambda rows, _: weights[rows])
+        return results["values"], results["product"]
+
+    def value_and_misfit_gradient(
+        self, y: ArrayLike, data: ArrayLike, precision: ArrayLike
+    ) -> tuple[Array, Array]:
+        """Return G and J^T precision (G - data), for a precision matrix or its diagonal."""
+        observed, matrix = self._for_each_sample(data, y, "data"), finite(precision, "precision")
+        if matrix.shape != (self.n_outputs,) * matrix.ndim or matrix.ndim > 2:
+            raise ValueError(
+                f"precision has shape {matrix.shape}, but must be ({self.n_outputs},) or "
+                f"({self.n_outputs}, {self.n_outputs}), for the model's outputs."
+            )
+
+        def weights(rows: slice, values: Array) -> Array:
+            misfit = values - observed[rows]
+            return misfit * matrix if matrix.ndim < 2 else (matrix @ misfit[:, :, None])[:, :, 0]
+
+        results = self._run(y, "product", weights=weights)
+        return results["values"], results["product"]
+
+    def _for_each_sample(self, values: ArrayLike, y: ArrayLike, name: str) -> Array:
+        array, shape = finite(values, name), (len(as_samples(y, self.n_modes)[0]), self.n_outputs)
+        if array.shape not in (shape, shape[1:]):
+            raise ValueError(f"{name} has shape {array.shape}, but must be {shape} or {shape[1:]}.")
+        return np.broadcast_to(array, shape)
+
+    def _run(
+        self,
+        y: ArrayLike,
+        *extras: str,
+        weights: Callable[[slice, Array], Array] | None = None,
+        carried: str = "values",
+    ) -> dict[str, Array]:
+        """Return the values and the `extras`, which name arrays of a `Job`."""
+        samples, single = as_samples(y, self.n_modes)
+        n, level = len(samples), self._system.level
+        known = {
+            "values": (n, self.n_outputs),
+            "jacobian": (n, self.n_outputs, self.n_modes),
+            "product": (n, self.n_modes),
+            "solution": (n, len(level)),
+        }
+        shapes = {name: known[name] for name in ("values", *extras)}
+        needed = 8 * sum(math.prod(shape) for shape in shapes.values())
+        require_memory(needed, f"The result for {n:,} samples", "pass fewer samples at a time")
+        results = {name: np.empty(shape) for name, shape in shapes.items()}
+        out_of_range, broken = np.zeros((2, n), dtype=bool)
+        if n:
+            self._engine.run(Job(samples, out_of_range, broken, weights=weights, **results))
+        if (failed := out_of_range | broken).any():
+            results[carried][failed] = np.nan
+            causes = [OUT_OF_RANGE] * out_of_range.any().item()
+            causes += [BREAKDOWN] * (failed & ~out_of_range).any().item()
+            raise SolveError(np.flatnonzero(failed), results[carried], ", or ".join(causes))
+        return {name: array[0] for name, array in results.items()} if single else results
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        """For each output, 1 or -1 if it provably has that sign for every y, else 0."""
+        positive, negative = possible_signs(self._system, self._outputs.readout)
+        if not (positive | negative).any():
+            return np.zeros(self.n_outputs, dtype=np.int8)
+        values = self(np.zeros((1, self.n_modes)))
+        margin = self.round_off(values)
+        return (positive & (values[0] > margin)).astype(np.int8) - (
+            negative & (values[0] < -margin)
+        )
+
+    @cached_property
+    def _magnitudes(self) -> Array:
+        return magnitudes(self._layout, self._engine.reading)
+
+    def round_off(self, values: ArrayLike) -> Array:
+        """Return the size of the round-off in each output, given `values` that the model returned.
+
+        An output that varies by no more than this, such as the total outflow, is constant.
+        """
+        rows = np.abs(np.asarray(values, dtype=float)).reshape(-1, self.n_outputs)
+        typical = np.median(rows, axis=0) if len(rows) else 0.0
+        return self._layout.method.accuracy * self._magnitudes + 4 * np.spacing(typical)
+
+    def _with(self, **changes: Any) -> ResponseMap:
+        """Return a copy with these changes, without what was derived from the old values."""
+        model, derived = object.__new__(ResponseMap), ("_layout", "_engine", "_magnitudes", "signs")
+        vars(model).update(
+            {k: v for k, v in vars(self).copy().items() if k not in derived} | changes
+        )
+        return model
+
+    def project(self, matrix: ArrayLike) -> ResponseMap:
+        """Return the model of matrix @ G, for a dense matrix (r, n_outputs)."""
+        weights = finite(matrix, "The projection")
+        if weights.ndim != 2 or weights.shape[1] != self.n_outputs or len(weights) == 0:
+            raise ValueError(
+                f"The projection has shape {weights.shape}, but must be (r, {self.n_outputs})."
+            )
+        names = [f"component {i}" for i in range(len(weights))]
+        outputs = Outputs(self._outputs.readout.combine(weights), names, np.arange(len(names)))
+        return self._with(_outputs=outputs, observable=None, _layout=self._layout)
+
+    def with_observable(self, observable: Observables) -> ResponseMap:
+        """Return the same problem with other outputs, sharing its assembly and analysis."""
+        items = as_observables(observable)
+        outputs = assemble_outputs(items, self._space, self._system)
+        return self._with(_outputs=outputs, observable=items, _layout=self._layout)
+
+    def with_modes(self, kl_modes: KLModes) -> ResponseMap:
+        """Return the same problem with other modes on the same mesh."""
+        mesh, own = kl_modes.mesh, self.kl_modes.mesh
+        if not (np.array_equal(mesh.p, own.p) and np.array_equal(mesh.t, own.t)):
+            raise ValueError("The new modes lie on another mesh; build a new ResponseMap for them.")
+        inside, per_cell = None, self._system.points_per_cell
+        if per_cell > 1:
+            inside = _inside_cells(kl_modes, self._space) or (
+                np.repeat(kl_modes.log_mean, per_cell),
+                np.repeat(kl_modes.psi, per_cell, axis=1),
+            )
+        return self._with(kl_modes=kl_modes, _inside=inside)
+
+    def state(self) -> State:
+        """Return the model as plain data, with functions as their assembled values."""
+        state = {"modes": self.kl_modes.state(), "description": self.description}
+        state |= {"system": encode(self._system), "outputs": encode(self._outputs)}
+        if self._inside is not None:
+            state["inside"] = {"log_mean": self._inside[0], "psi": self._inside[1]}
+        for name, value in (("pde", self.pde), ("observable", self.observable)):
+            with suppress(NotDataError):
+                state[name] = encode(tuple(value) if isinstance(value, list) else value)
+        return state
+
+    @classmethod
+    def from_state(cls, state: State) -> ResponseMap:
+        """Return the model that `state` describes."""
+        model = object.__new__(cls)
+        model.kl_modes, model.description = KLModes.from_state(state["modes"]), state["description"]
+        model._system, model._outputs = decode(state["system"]), decode(state["outputs"])
+        inside, observable = state.get("inside"), decode(state.get("observable"))
+        model._inside = inside and (inside["log_mean"], inside["psi"])
+        model.pde, model.observable = decode(state.get("pde")), observable and list(observable)
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ResponseMap.from_state, (self.state(),)
+
+    def __repr__(self) -> str:
+        return (
+            f"<ResponseMap: {self.n_modes} modes to {self.n_outputs} outputs; {self.description}>"
+        )
+
+
+def _inside_cells(modes: KLModes, space: Space) -> tuple[Array, Array] | None:
+    """Return log_mean and psi at the quadrature points, where centroids would cost an order."""
+    if space.degree == 1:
+        return None
+    rule = stiffness_rule(space)
+    return modes.at(skfem.CellBasis(space.mesh, space.element, quadrature=rule, dofs=space.dofs))
