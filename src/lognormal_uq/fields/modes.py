@@ -17,6 +17,7 @@ from ..meshes.geometry import shape_functions
 from ..meshes.parts import on_split_cells, values_at
 from ..meshes.prepare import used_nodes
 from .logarithms import twin
+from .prior import Prior
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -40,8 +41,8 @@ class KLModes:
     """The covariance operator's eigenvalues, for modes from `karhunen_loeve`."""
     captured: float | None
     """The share of the field's variance that the modes keep, where it is known."""
-    origin: State | None
-    """How `karhunen_loeve` made the modes, where that can be stored, to make more of them."""
+    prior: Prior | None
+    """The field that `karhunen_loeve` truncated. A file keeps it for built-in covariances."""
     _nodal: Array | None
     _psi_function: Callable[[Array], ArrayLike] | None
     _mean_function: Callable[[Array], Array] | None
@@ -50,21 +51,14 @@ class KLModes:
         self, mesh: skfem.Mesh, psi: Any, log_mean: Any = None, *, log10_mean: Any = None
     ) -> None:
         mesh = prepare_mesh(mesh)
-        mean, factor, name = twin("log_mean", log_mean, log10_mean, default=0.0)
-        mean = dict(mean) if isinstance(mean, Mapping) else mean
-        x = centroids(mesh)
-
-        def mean_at(points: Array) -> Array:
-            return factor * values_at(mesh, mean, points, name)
-
-        pieces = mean.values() if isinstance(mean, dict) else [mean]
-        values = psi(x) if callable(psi) else on_split_cells(mesh, np.atleast_1d(psi))
+        mean, mean_function = mean_of(mesh, log_mean, log10_mean)
+        values = psi(centroids(mesh)) if callable(psi) else on_split_cells(mesh, np.atleast_1d(psi))
         self._fill(
             mesh=mesh,
-            log_mean=mean_at(x[:, :, None])[:, 0],
+            log_mean=mean,
             psi=read_only(_modes(values, mesh.nelements, "cell")),
             _psi_function=psi if callable(psi) else None,
-            _mean_function=mean_at if any(map(callable, pieces)) else None,
+            _mean_function=mean_function,
         )
 
     def _fill(self, **values: Any) -> None:
@@ -150,15 +144,17 @@ class KLModes:
 
     def state(self) -> State:
         """Return the modes as plain data. Functions are stored as their values at the centroids."""
-        names = ("psi", "log_mean", "eigenvalues", "captured", "origin", "_nodal")
+        names = ("psi", "log_mean", "eigenvalues", "captured", "_nodal")
         known = {name.lstrip("_"): getattr(self, name) for name in names}
+        known["prior"] = self.prior and self.prior.state()
         return {"mesh": mesh_state(self.mesh)} | {k: v for k, v in known.items() if v is not None}
 
     @classmethod
     def from_state(cls, state: State) -> KLModes:
         """Return the modes that `state` describes."""
         mesh = mesh_from_state(state["mesh"])
-        return cls._of(**state | {"mesh": mesh, "_nodal": state.get("nodal")})
+        prior = Prior.from_state(state["prior"]) if "prior" in state else None
+        return cls._of(**state | {"mesh": mesh, "prior": prior, "_nodal": state.get("nodal")})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KLModes.from_state, (self.state(),)
@@ -166,6 +162,20 @@ class KLModes:
     def __repr__(self) -> str:
         share = "" if self.captured is None else f", {self.captured:.1%} of the variance"
         return f"<KLModes: {self.n_modes} modes on {self.mesh.nelements:,} cells{share}>"
+
+
+def mean_of(
+    mesh: skfem.Mesh, log_mean: Any, log10_mean: Any
+) -> tuple[Array, Callable[[Array], Array] | None]:
+    """Return the mean of ln a at the centroids and, if it varies within cells, at any points."""
+    mean, factor, name = twin("log_mean", log_mean, log10_mean, default=0.0)
+    mean = dict(mean) if isinstance(mean, Mapping) else mean
+
+    def mean_at(points: Array) -> Array:
+        return factor * values_at(mesh, mean, points, name)
+
+    varies = any(map(callable, mean.values() if isinstance(mean, dict) else [mean]))
+    return mean_at(centroids(mesh)[:, :, None])[:, 0], mean_at if varies else None
 
 
 def _modes(values: ArrayLike, n: int, item: str) -> Array:

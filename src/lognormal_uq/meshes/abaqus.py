@@ -104,9 +104,7 @@ def _set_members(body: str, generate: bool, known: dict[str, list[IntArray]]) ->
         parts.append(np.array([word for word in words if word.isdigit()], dtype=int))
         for name in (word for word in words if not word.isdigit()):
             if name.upper() not in known:
-                raise ValueError(
-                    f"a set refers to the set {name!r}, which is not defined before it"
-                )
+                raise ValueError(f"it uses the set {name!r} before defining it")
             parts += known[name.upper()]
     return np.concatenate(parts)
 
