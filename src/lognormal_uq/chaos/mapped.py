@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, finite
+from ..core.arrays import Array, IntArray, finite
 from . import kernels
 from .batches import over_samples
 from .expansion import HermiteChaos
@@ -64,3 +64,27 @@ class MappedChaos:
         work = 3 * self.latent_chaos.work + 64 * self.n_outputs
         values, products = over_samples(piece, y, self.n_modes, work)
         return values, products
+
+    def coefficients(self, outputs: IntArray) -> Array:
+        """Return the coefficients (n_terms, len(outputs)) of t - offset, before any exp."""
+        part = self.output_map.restricted(outputs)
+        return part.mix(self.latent_chaos.coefficients) * part.scale
+
+    def linear_moments(self) -> tuple[Array, Array]:
+        """Return the mean and variance of each t, which is the output before any exp."""
+        chaos, output_map = self.latent_chaos, self.output_map
+        mixing, variance = output_map.components, chaos.variance
+        if mixing is not None:
+            variance = np.maximum((mixing * (chaos.covariance @ mixing)).sum(axis=0), 0)
+        mean = output_map.offset + output_map.scale * output_map.mix(chaos.mean)
+        return mean, output_map.scale**2 * variance
+
+    def linear_slopes(self) -> Array:
+        """Return E dt/dy, (n_outputs, n_modes)."""
+        return (self.output_map.scale * self.output_map.mix(self.latent_chaos.mean_jacobian.T)).T
+
+    def ranking(self) -> IntArray:
+        """Return the modes by falling share in the nonlinear terms."""
+        indices = self.latent_chaos.indices
+        energy = (self.latent_chaos.coefficients**2).sum(axis=1)
+        return np.argsort(-(energy * np.where(indices.sum(axis=1) > 1, 1, 1e-3)) @ indices, kind="stable")

@@ -64,6 +64,13 @@ class OutputMap:
         values = self.apply(latent.reshape(-1, self.n_latent).copy())
         return values.reshape(*latent.shape[:-1], self.n_outputs)
 
+    def restricted(self, outputs: IntArray | slice) -> OutputMap:
+        """Return the map from the same latent values to some of the outputs."""
+        parts = {name: value[..., outputs] for name, value in self.state().items()}
+        every = np.arange(self.n_outputs)
+        parts.setdefault("components", every[:, None] == every[outputs])
+        return OutputMap(**parts)
+
     def mix(self, z: Array) -> Array:
         """Return z @ components."""
         return z if self.components is None else z @ self.components

@@ -1,0 +1,1 @@
+"""The fit: which samples to solve, what to regress on them, and when to stop."""
