@@ -108,8 +108,12 @@ class Space:
 
     def probes(self, cells: IntArray, reference: Array) -> sparse.csr_array:
         """Return the matrix (n, n_nodes) that reads u at one reference point in each cell."""
-        phi = self.basis(reference)[0].T
-        phi[np.abs(phi) < 1e-14] = 0.0  # a point on a side does not see the nodes off it
+        phi, corners = self.basis(reference)[0].T, self._corners(cells)
+        gradients = shape_functions(self.mesh, reference)[1]
+        inverses = np.linalg.inv(np.einsum("ick,kjc->cij", corners[1], gradients))
+        rounding = np.abs(inverses) @ np.spacing(np.abs(corners[0])).swapaxes(0, 1)
+        # A point on a side, to the round-off of its coordinates, does not see the nodes off it.
+        phi[np.abs(phi) < 1e-14 + 16 * rounding.sum(axis=1)] = 0.0
         return self.rows(self.cell_nodes[cells], phi / phi.sum(axis=1, keepdims=True))
 
     def rows(self, nodes: IntArray, values: Array) -> sparse.csr_array:
