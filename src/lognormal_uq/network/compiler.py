@@ -1,0 +1,104 @@
+"""Compiling a chaos into a small network that is within a tolerance of it.
+
+Every choice (which terms, which products, how fine a square, how many knots) minimises size plus a
+price times squared error. The search below sets one price for each group of outputs, first by the
+error that the plan expects, then by the error measured on importance samples.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..chaos import HermiteChaos, OutputMap
+from ..core.arrays import Array
+from ..core.blas import serial_blas
+from .errors import check_activation, out_of_reach, positive
+from .layers import Layers
+from .plan import Plan, Task
+from .rectified_powers import compile_powers
+
+_MARGIN = 0.95  # of tol: the sampled variance of an exp is itself uncertain
+_FINEST = 1e-15
+
+
+def compile_layers(
+    chaos: HermiteChaos, tol: float, activation: str = "relu", output_map: OutputMap | None = None
+) -> Layers:
+    """Return a network within `tol` of output_map(chaos(y)), for each group of outputs.
+
+    The error is sqrt(E |network - G|^2 / E |G - E G|^2) under the standard Gaussian. With "relu",
+    terms that `tol` does not need are dropped and the network is bounded. With "relu2" and higher
+    powers the chaos is exact, and only exp is emulated. Raises `AccuracyError` if round-off
+    prevents `tol`.
+    """
+    power = check_activation(activation)
+    if not isinstance(chaos, HermiteChaos):
+        raise ValueError(
+            f"chaos is a {type(chaos).__name__}; pass a HermiteChaos, or call surrogate.compile(tol)."
+        )
+    output_map = OutputMap.identity(chaos.n_outputs) if output_map is None else output_map
+    if output_map.n_latent != chaos.n_outputs:
+        raise ValueError(
+            f"output_map takes {output_map.n_latent} values, but the chaos has {chaos.n_outputs} "
+            "outputs; pass the map that belongs to it."
+        )
+    tol = positive(tol, "tol")
+    with serial_blas():
+        if power > 1:
+            return compile_powers(chaos, output_map, tol, power)
+        task = Task.prepare(chaos, output_map, float(np.clip(tol, _FINEST, 1.0)))
+        if not task.mixing.nnz:
+            constants = Layers.from_pairs([(np.zeros((task.mixing.shape[0], 0)), task.probe.means)])
+            return replace(constants, widths=np.array([chaos.dim, output_map.n_outputs]))
+        return _search(task, tol)
+
+
+def _search(task: Task, tol: float) -> Layers:
+    """Return the smallest of a few networks whose measured and expected errors are within tol."""
+    goal, probe = (_MARGIN * np.clip(tol, _FINEST, 1.0)) ** 2, task.probe
+    # With exp the expected error is only an estimate, so the samples may overrule some of it.
+    trust = np.ones(len(probe.spreads))
+    trust[probe.groups[task.exponents.outputs]] = 0.6
+    prices, correction = np.full(len(trust), 100 / goal), np.ones(len(trust))
+    best, least_error = None, np.inf
+    for attempt in range(12):
+        plan, prices = _settle(task, prices, goal / correction)
+        if plan.floor.max() > goal / 2 or tol < _FINEST:
+            raise out_of_reach("tol", tol, max(3 * np.sqrt(plan.floor.max()), 10 * _FINEST))
+        layers = plan.layers()
+        errors = np.maximum(probe.errors(layers), trust * plan.errors)
+        least_error = min(least_error, errors.max())
+        if errors.max() <= goal and (best is None or layers.size < best.size):
+            best = layers
+        if best is not None and (attempt >= 2 or 0.85 * goal < errors.max() <= goal):
+            return best
+        caution = 1.3 ** max(0, attempt - 1) ** 2
+        correction = caution * (errors / plan.errors.clip(1e-300)).clip(trust, 100 * correction)
+        prices = _repriced(prices, correction * plan.errors / goal, 1.3)
+    raise out_of_reach("tol", tol, 3 * np.sqrt(least_error))
+
+
+def _settle(task: Task, prices: Array, goals: Array) -> tuple[Plan, Array]:
+    """Return a plan whose expected errors are just within `goals`, if possible, and its prices."""
+    best, strength, before = None, 1.3, 0.0
+    for step in range(12):
+        plan = Plan.priced(task, prices)
+        ratios = (plan.errors - plan.floor) / np.maximum(goals - plan.floor, goals / 2)
+        worst = ratios.max()
+        if worst <= 1 and (best is None or worst > best[0]):
+            best = worst, plan, prices
+        if best is not None and (best[0] > 0.9 or step >= 4):
+            return best[1:]
+        if before * (worst - 1) < 0:
+            strength /= 2
+        before = worst - 1
+        prices = _repriced(prices, ratios * 1.2 ** max(0, step - 3), strength)
+    return plan, prices
+
+
+def _repriced(prices: Array, ratios: Array, strength: float) -> Array:
+    """Return prices that should bring these ratios of error to goal to just below 1."""
+    ratios = (ratios / 0.96).clip(0.05, 1e3)
+    return prices * ratios * ratios.max() ** (strength - 1)

@@ -1,0 +1,171 @@
+"""Putting a circuit into layers.
+
+Each node is one running sum: a chain of neurons that takes in each summand as soon as it exists and
+carries the total to its last use. The sum is shifted to be non-negative, so that a step costs one
+weight. Where the shift would swamp the usual values, as it does at high degree, the node is
+*signed*: two chains hold its positive and negative parts.
+
+The inputs enter only through linear forms that are clamped in the first two layers, so the network
+is bounded.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..core.arrays import Array, BoolArray, IntArray
+from .accuracy import LEFT_OUT, Accuracy
+from .circuit import Circuit, Squares
+from .errors import ROUND_OFF
+from .graph import Graph, Signals, ragged
+from .sawtooth import add_squares
+from .tails import Tails
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """In layer l, node i is neuron base[0, i] + l, less offsets[i].
+
+    If it is signed, neuron base[1, i] + l is subtracted too.
+    """
+
+    base: IntArray
+    signed: BoolArray
+    offsets: Array
+
+    def read(self, matrix: sparse.sparray, layers: IntArray) -> Signals:
+        """Return matrix @ nodes, taking each entry of the COO matrix from the given layer."""
+        rows, nodes = matrix.coords
+        two = self.signed[nodes]
+        return Signals(
+            -(matrix @ self.offsets).reshape(-1),
+            np.concatenate([rows, rows[two]]),
+            np.concatenate([self.base[0, nodes] + layers, (self.base[1, nodes] + layers)[two]]),
+            np.concatenate([layers, layers[two]]),
+            np.concatenate([matrix.data, -matrix.data[two]]),
+        )
+
+    def add(
+        self, graph: Graph, nodes: IntArray, terms: Signals, factors: Array | float = 1.0
+    ) -> None:
+        """Add the variable part of signal i, times factors[i], to node nodes[i]."""
+        weights = terms.weights * np.broadcast_to(factors, nodes.shape)[terms.rows]
+        nodes, layers = nodes[terms.rows], terms.layers + 1
+        two = self.signed[nodes]
+        graph.connect(self.base[0, nodes] + layers, terms.neurons, weights)
+        graph.connect((self.base[1, nodes] + layers)[two], terms.neurons[two], -weights[two])
+
+
+def add_chains(
+    graph: Graph, first: IntArray, last: IntArray, biases: Array, signed: BoolArray
+) -> IntArray:
+    """Add running sums that start at `biases` and live in the layers first to last; return `base`."""
+    two = np.flatnonzero(signed)
+    nodes, signs = np.append(np.arange(len(first)), two), np.repeat([1, -1], [len(first), len(two)])
+    chain, k = ragged((last - first + 1)[nodes])
+    neurons = graph.neurons(first[nodes][chain] + k, (signs * biases[nodes])[chain] * (k == 0))
+    graph.connect(neurons[k > 0], neurons[k > 0] - 1, 1.0)
+    base = np.zeros((2, len(first)), int)
+    base[(1 - signs) // 2, nodes] = neurons[k == 0] - first[nodes]
+    steps = (k > 0) & signed[nodes][chain]
+    others = base[(1 + signs) // 2, nodes] + first[nodes]
+    graph.connect(neurons[steps], (others[chain] + k - 1)[steps], -1.0)
+    return base
+
+
+def _inlined(sums: sparse.csr_array, squares: Squares) -> tuple[sparse.csr_array, Squares]:
+    """Let a node that only one sum reads add its parts straight to that sum."""
+    n = sums.shape[0]
+    nonlinear = np.bincount(squares.owners, minlength=n) > 0
+    nonlinear[squares.left] = nonlinear[squares.right[squares.b != 0]] = False
+    while True:
+        single = nonlinear & (np.bincount(sums.indices, minlength=n) == 1)
+        moves = (sums @ sparse.diags_array(single * 1.0)).tocoo()
+        ripe = ~single[moves.row]  # the reader stays in this round
+        if not ripe.any():
+            return sums, squares
+        readers, nodes, weights = moves.row[ripe], moves.col[ripe], moves.data[ripe]
+        owners, factors, stay = np.arange(n), np.ones(n), np.ones(n)
+        owners[nodes], factors[nodes], stay[nodes] = readers, weights, 0.0
+        merge = sparse.csr_array((factors, (owners, np.arange(n))), (n, n))
+        sums = merge @ sums @ sparse.diags_array(stay)
+        weights = squares.weights * factors[squares.owners]
+        squares = squares._replace(owners=owners[squares.owners], weights=weights)
+
+
+def lay_out(
+    graph: Graph, circuit: Circuit, accuracy: Accuracy, tails: Tails, centre: Array
+) -> tuple[Chains, int]:
+    """Add the circuit for x = y - centre. Return its nodes and the layer that holds its outputs."""
+    used = accuracy.levels != LEFT_OUT
+    levels, spacing = accuracy.levels[used], accuracy.spacing[used]
+    energy = circuit.argument_energy[used]
+    matrix, squares = _inlined(circuit.sums, Squares(*(part[used] for part in circuit.squares)))
+    sums, n, owners = matrix.tocoo(), len(circuit.stages), squares.owners
+    operands = np.stack([squares.left, np.where(squares.b != 0, squares.right, squares.left)])
+    clamp = (tails.r[-1] + np.linalg.norm(centre)) * np.sqrt(circuit.linear.power(2).sum(axis=1))
+    reach = np.maximum(tails.largest(circuit.energy), clamp)
+
+    # A node is the sum of its weights times neurons, plus `constants`. `shifts` is the most that
+    # the negative weights can take away. A linear form l enters as clamp - (clamp - l)_+.
+    tops = (tails.largest(energy) + spacing) ** 2
+    shifts = 2 * clamp + np.bincount(owners, (-squares.weights).clip(0) * tops, n)
+    centring = squares.weights * (spacing**2 / 12 - energy.sum(axis=1))
+    constants = clamp + np.bincount(owners, centring, n)
+    ready, start = np.where(clamp > 0, 2, 1), np.zeros(len(owners), int)
+    offsets, signed = np.zeros(n), np.zeros(n, bool)
+    offsets[: len(centre)] = clamp[: len(centre)]
+    for stage in np.unique(circuit.stages)[1:]:
+        nodes, reads = circuit.stages == stage, circuit.stages[sums.row] == stage
+        rows, sources, weights = sums.row[reads], sums.col[reads], sums.data[reads]
+        np.add.at(constants, rows, -weights * offsets[sources])
+        lows = np.where(signed[sources], abs(weights), (-weights).clip(0))
+        np.add.at(shifts, rows, lows * (offsets + reach)[sources])
+        top = shifts + abs(constants) + reach
+        signed |= nodes & (np.sqrt(accuracy.node_prices) * ROUND_OFF * top > 0.01)
+        offsets[nodes] = ((shifts - constants) * ~signed)[nodes]
+        mine = nodes[owners]
+        start[mine] = ready[operands[:, mine]].max(axis=0) + 1
+        ready[nodes & signed & (clamp > 0)] = 3
+        np.maximum.at(ready, owners[mine], start[mine] + levels[mine] + 1)
+        np.maximum.at(ready, rows, ready[sources] + 1)
+
+    # A sum reads each operand as late as that costs nothing, and starts with its first summand.
+    last, depth = ready.copy(), int(ready[circuit.outputs].max())
+    last[circuit.outputs] = depth
+    for side in operands:
+        np.maximum.at(last, side, start - 1)
+    read = np.minimum(last[sums.col], ready[sums.row] - 1)
+    first = np.where(clamp > 0, 2 + signed, ready)
+    np.minimum.at(first, sums.row, read + 1)
+    np.minimum.at(first, owners, start + 1 + (levels > 1))
+    biases = np.where(signed, constants - 2 * clamp, shifts)
+    chains = Chains(add_chains(graph, first, last, biases, signed), signed, offsets)
+
+    _add_linear_forms(graph, chains, circuit.linear, clamp, centre)
+    chains.add(graph, np.arange(n), chains.read(sums, read))
+    rows = np.tile(np.arange(len(owners)), 2)
+    arguments = sparse.coo_array(
+        (np.append(squares.a, squares.b), (rows, operands.ravel())), (len(owners), n)
+    )
+    results = add_squares(graph, chains.read(arguments, start[rows] - 1), start, levels, spacing)
+    chains.add(graph, owners, results, squares.weights)
+    return chains, depth
+
+
+def _add_linear_forms(
+    graph: Graph, chains: Chains, linear: sparse.csr_array, clamp: Array, centre: Array
+) -> None:
+    """Clamp each form from above in layer 1. A shifted chain's first ReLU clamps it from below."""
+    entries, nodes = linear.tocoo(), np.flatnonzero(clamp)
+    room = graph.neurons(1, clamp + linear @ centre)
+    graph.connect(room[entries.row], entries.col, -entries.data)
+    signed = chains.signed[nodes]
+    clamped = graph.neurons(2, 2 * clamp[nodes])
+    graph.connect(clamped, room[nodes], -1.0)
+    sources = np.where(signed, clamped, room[nodes])
+    terms = Signals(0 * clamp[nodes], np.arange(len(nodes)), sources, 1 + signed, 2.0 * signed - 1)
+    chains.add(graph, nodes, terms)
