@@ -28,12 +28,7 @@ class MappedChaos:
         return over_samples(self._values, y, self.n_modes, work)[0]
 
     def _jacobians(self, y: Array, rows: slice) -> tuple[Array, Array]:
-        z, slopes = self.latent_chaos.sweep(y, kernels.JACOBIAN)
-        values, factor = self.output_map.value_and_slope(z)
-        if self.output_map.components is not None:
-            slopes = self.output_map.components.T @ slopes
-        slopes *= factor[:, :, None]
-        return values, slopes
+        return self.output_map.push_forward(*self.latent_chaos.sweep(y, kernels.JACOBIAN))
 
     def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
         """Return the values and the Jacobians (n, n_outputs, n_modes)."""
@@ -55,10 +50,7 @@ class MappedChaos:
 
         def piece(y: Array, rows: slice) -> tuple[Array, Array]:
             z = self.latent_chaos.sweep(y, kernels.VALUES)[0]
-            values, factor = self.output_map.value_and_slope(z)
-            latent = factor * weights[rows]
-            if self.output_map.components is not None:
-                latent = latent @ self.output_map.components.T
+            values, latent = self.output_map.pull_back(z, weights[rows])
             return values, self.latent_chaos.sweep(y, kernels.VJP, latent)[1][:, 0]
 
         work = 3 * self.latent_chaos.work + 64 * self.n_outputs

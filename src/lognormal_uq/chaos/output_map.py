@@ -19,6 +19,10 @@ class OutputMap:
     `components` is (n_latent, n_outputs), or None for the identity; the other arrays have one entry
     an output. Sign 0 means no exp, and scale 0 a constant output. The exponent is bounded since
     exp(polynomial) is not square-integrable. Outputs with one label in `groups` pool their error.
+
+    With a `ceiling`, the first half of z is the linear part of the expansion and the second half
+    the rest, and what the rest adds to z @ components is at most the ceiling (inf for no limit).
+    That keeps a polynomial's overshoot in the far tails out of the exponent.
     """
 
     offset: Array
@@ -28,6 +32,7 @@ class OutputMap:
     upper: Array
     groups: IntArray
     components: Array | None = None
+    ceiling: Array | None = None
     _table: Array = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -37,6 +42,8 @@ class OutputMap:
             if array.shape[name == "components" :] != np.shape(self.offset):
                 raise ValueError(f"{name} has shape {array.shape}; it needs one entry an output.")
             object.__setattr__(self, name, array)
+        if self.ceiling is not None and (self.components is None or len(self.components) % 2):
+            raise ValueError("a ceiling needs components for the linear part and for the rest.")
         table = np.column_stack([self.offset, self.scale, self.signs, self.lower, self.upper])
         object.__setattr__(self, "_table", table)
 
@@ -75,18 +82,49 @@ class OutputMap:
         """Return z @ components."""
         return z if self.components is None else z @ self.components
 
+    def _parts(self, z: Array) -> tuple[Array, Array]:
+        """Return what the linear part and the rest add to z @ components."""
+        assert self.components is not None
+        half = len(self.components) // 2
+        return z[:, :half] @ self.components[:half], z[:, half:] @ self.components[half:]
+
+    def _mixed(self, z: Array) -> Array:
+        if self.ceiling is None:
+            return self.mix(z)
+        linear, rest = self._parts(z)
+        return linear + np.minimum(rest, self.ceiling)
+
     def apply(self, z: Array) -> Array:
         """Map a contiguous (n, n_latent) array, unchecked; z may be overwritten."""
-        values = self.mix(z)
+        values = self._mixed(z)
         _finish(values, self._table)
         return values
 
-    def value_and_slope(self, z: Array) -> tuple[Array, Array]:
-        """Return G and its derivative with respect to z @ components, both (n, n_outputs)."""
-        t = self.offset + self.scale * self.mix(z)
+    def _slopes(self, z: Array) -> tuple[Array, list[tuple[slice, Array]]]:
+        """Return G, and for each part of z the derivative of G by what it adds to z @ components."""
+        t = self.offset + self.scale * self._mixed(z)
         values = self.apply(z.copy())
         inside = (self.lower <= t) & (t <= self.upper)
-        return values, self.scale * np.where(self.signs == 0, 1.0, values * inside)
+        slope = self.scale * np.where(self.signs == 0, 1.0, values * inside)
+        if self.ceiling is None:
+            return values, [(slice(None), slope)]
+        half, free = self.n_latent // 2, self._parts(z)[1] < self.ceiling
+        return values, [(slice(half), slope), (slice(half, None), slope * free)]
+
+    def push_forward(self, z: Array, dz: Array) -> tuple[Array, Array]:
+        """Return G and dG/dy, given z (n, n_latent) and dz/dy (n, n_latent, dim)."""
+        values, slopes = self._slopes(z)
+        parts = [dz if self.components is None else self.components[rows].T @ dz[:, rows] for rows, _ in slopes]
+        for part, (_, slope) in zip(parts, slopes, strict=True):
+            part *= slope[:, :, None]
+        return values, sum(parts[1:], parts[0])
+
+    def pull_back(self, z: Array, w: Array) -> tuple[Array, Array]:
+        """Return G and w^T dG/dz, (n, n_latent), for weights w (n, n_outputs)."""
+        values, slopes = self._slopes(z)
+        if self.components is None:
+            return values, w * slopes[0][1]
+        return values, np.hstack([w * slope @ self.components[rows].T for rows, slope in slopes])
 
     def state(self) -> State:
         """Return the map as plain data."""
