@@ -64,6 +64,12 @@ def _describe(file: h5py.File, recipe: Recipe, n_samples: int) -> None:
     elif recipe.noise is not None:
         add_dimension(file, "output_bis", model.names)
         add_variable(file, "noise_covariance", ("output", "output_bis"), data=recipe.noise)
+    if recipe.fields:
+        nodes, cells = solver.nodes, solver.kl_modes.mesh.t.T
+        add_dimension(file, "axis", nodes.shape[1])
+        add_dimension(file, "corner", cells.shape[1])
+        add_variable(file, "nodes", ("node", "axis"), data=nodes)
+        add_variable(file, "cells", ("cell", "corner"), data=cells)
     file.create_dataset("n_written", data=0, dtype="<i8")
 
 

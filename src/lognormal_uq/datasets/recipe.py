@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.memory import available_bytes
 from ..core.streams import gaussian_rows
+from ..core.threads import thread_count
 from ..stored_model import source_of
 
-_BATCH_WORK = 2**21  # cells times samples: some 50 ms of solving on a 2-D mesh
+_BATCH_WORK = 2**22  # cells times samples: about a tenth of a second on a 2-D mesh
+_SOLVER_BYTES = 8192  # a generous bound on what one thread's solves take for each cell
 _BATCH_NUMBERS = 2**20
 
 
@@ -43,15 +46,19 @@ class Recipe:
             variables["jacobians"] = outputs | modes
         if self.fields:
             variables["log_coefficient"] = {"cell": self.solver.kl_modes.psi.shape[1]}
-            variables["solution"] = {
-                "node": self.solver.solution(np.empty((0, modes["mode"]))).shape[1]
-            }
+            variables["solution"] = {"node": len(self.solver.nodes)}
         return variables
 
     @property
     def row_size(self) -> int:
         """The numbers that one sample adds to the file."""
         return sum(int(np.prod(list(axes.values()))) for axes in self.dimensions.values())
+
+    @property
+    def _cells(self) -> int:
+        """The cells of the mesh, if the rows need solves, and else 0."""
+        solves = self.fields or source_of(self.model) == "solver"
+        return self.solver.kl_modes.psi.shape[1] if solves else 0
 
     @property
     def batch_size(self) -> int:
@@ -61,11 +68,16 @@ class Recipe:
         sizes, and neither the workers nor an interruption may change a bit of the result.
         """
         size = _BATCH_NUMBERS // self.row_size
-        if self.fields or self.solver is self.model:
+        if self._cells:
             adjoints = self.model.n_outputs * (self.jacobians and self.solver is self.model)
-            work = self.solver.kl_modes.psi.shape[1] * (1 + adjoints // 16)
-            size = min(size, _BATCH_WORK // work)
+            work = self._cells * (1 + adjoints // 16)
+            size = min(size, max(_BATCH_WORK // work, min(64, 4 * _BATCH_WORK // work)))
         return max(8, size // 8 * 8)
+
+    @property
+    def n_threads(self) -> int:
+        """How many batches this machine can work on at once."""
+        return max(1, min(thread_count(), available_bytes() // (_SOLVER_BYTES * self._cells + 1)))
 
     @cached_property
     def _noise_root(self) -> Array:
@@ -73,14 +85,13 @@ class Recipe:
         return noise if noise.ndim == 1 else np.linalg.cholesky(noise).T
 
     def _responses(self, y: Array) -> dict[str, Array]:
-        rows = {}
-        if self.jacobians:
-            rows["observations"], rows["jacobians"] = self.model.value_and_jacobian(y)
+        if source_of(self.model) == "solver":
+            results = self.model.evaluate(y, self.jacobians, self.fields)
         else:
-            rows["observations"] = self.model(y)
-        if self.fields:
-            rows["solution"] = self.solver.solution(y)
-        return rows
+            pair = self.model.value_and_jacobian(y) if self.jacobians else (self.model(y), None)
+            results = (*pair, self.solver.solution(y) if self.fields else None)
+        named = zip(("observations", "jacobians", "solution"), results, strict=True)
+        return {name: values for name, values in named if values is not None}
 
     def rows(self, batch: slice) -> dict[str, Array]:
         """Return every variable for the samples numbered `batch`."""

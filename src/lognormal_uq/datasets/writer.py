@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, count
 from ..core.memory import require_memory
 from ..core.progress import progress_bar
-from ..core.threads import thread_count
 from ..parallel import check_executor, workers
 from ..storage import StrPath, exclusive, fingerprint, open_checked, partial_path, publish
 from ..stored_model import model_state, source_of
@@ -56,7 +55,7 @@ def _fill(path: Path, recipe: Recipe, n_samples: int, executor: Any, progress: b
     batches = (slice(i, min(i + size, n_samples)) for i in range(start, n_samples, size))
     with ExitStack() as stack:
         if executor is None:
-            executor = stack.enter_context(ThreadPoolExecutor(thread_count()))
+            executor = stack.enter_context(ThreadPoolExecutor(recipe.n_threads))
         pool = stack.enter_context(workers(recipe, executor))
         results = stack.enter_context(closing(pool.map(Recipe.rows, batches)))
         writer = RowWriter(stack.enter_context(open(path, "r+b", buffering=0)), offsets, start)
@@ -106,7 +105,7 @@ def write_dataset(
     if fields and recipe.solver is None:
         raise ValueError("fields=True needs a mesh, and this surrogate was fitted to a function.")
     require_memory(
-        8 * recipe.row_size * min(n_samples, recipe.batch_size * (3 * thread_count() + 1)),
+        8 * recipe.row_size * min(n_samples, recipe.batch_size * (3 * recipe.n_threads + 1)),
         f"Writing samples of {recipe.row_size:,} numbers each",
         "leave out the Jacobians, or use fewer outputs or threads",
     )

@@ -44,13 +44,17 @@ class LowRankGaussian:
             return z @ self._dense_root
         return self._stretch(z, self.scales)
 
+    def inverse_root(self, x: Array) -> Array:
+        """Return R^-1 x for each row x."""
+        return self._stretch(x, 1 / self.scales)
+
     def colour(self, z: Array) -> Array:
         """Map standard Gaussian rows to rows of this Gaussian."""
         return self.mean + self.root(z)
 
     def whiten(self, y: Array) -> Array:
         """Invert `colour`."""
-        return self._stretch(y - self.mean, 1 / self.scales)
+        return self.inverse_root(y - self.mean)
 
     @property
     def covariance(self) -> Array:

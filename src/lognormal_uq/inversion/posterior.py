@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array, count
-from ..core.memory import require_memory
 from ..core.threads import spans
 from ..storage import StrPath
 from .diagnostics import ess_and_rhat, spread_out
@@ -18,7 +17,8 @@ from .netcdf import read_posterior, write_posterior
 from .noise import Observations
 
 RHAT_LIMIT, ESS_LIMIT = 1.05, 100
-_ERROR_LIMIT, _MISFIT_LIMIT = 0.3, 3.0  # in units of the noise
+_SHIFT_LIMIT = 0.5  # in posterior standard deviations
+_ERROR_LIMIT, _MISFIT_LIMIT = 1.0, 3.0  # in units of the noise
 _METHODS = {
     "direct": "the model's, from its own gradients",
     "screened": "the model's, with proposals screened by the surrogate",
@@ -34,6 +34,7 @@ class Run:
     method: str
     solves: int
     surrogate_error: float
+    surrogate_shift: float
     misfit: float
     peaks: int
     seed: str
@@ -48,8 +49,9 @@ class Posterior:
     observations: the data and noise, with `.names`, `.values` and `.std`.
     stats: `lp`, `acceptance_rate`, `diverging` and `n_steps`, each (chains, draws).
     run: `.method` ("direct", "screened", "refitted" or "surrogate"); `.solves` of the model;
-        `.misfit`, the root mean square residual at the MAP point in units of the noise; and the
-        number of `.peaks` that the search for the MAP point found.
+        `.misfit`, the root mean square residual at the MAP point in units of the noise; the
+        number of `.peaks` that the search for the MAP point found; and `.surrogate_shift`, how far
+        the surrogate's error alone would move the posterior, in its standard deviations.
     model: what `predict` evaluates. A file keeps it only if it is a `ResponseMap` or a `Surrogate`.
     """
 
@@ -117,10 +119,12 @@ class Posterior:
                 f"The posterior has at least {self.run.peaks} peaks. Chains were started at each, "
                 "so the share of draws near a peak need not be its probability."
             )
-        if self.run.method == "surrogate" and self.run.surrogate_error > _ERROR_LIMIT:
+        error, shift = self.run.surrogate_error, self.run.surrogate_shift
+        if self.run.method == "surrogate" and (error > _ERROR_LIMIT or shift > _SHIFT_LIMIT):
             found.append(
-                f"The surrogate's error under the posterior is {self.run.surrogate_error:.2g} "
-                "times the noise, so its posterior is not the model's; use exact=True."
+                f"The surrogate's error under the posterior is {error:.2g} times the noise and "
+                f"shifts it by about {shift:.2g} standard deviations, so these draws are not the "
+                "model's posterior; use exact=True."
             )
         if self.run.misfit > _MISFIT_LIMIT:
             found.append(
@@ -165,9 +169,7 @@ class Posterior:
             model = self.model
         else:
             model = self._response_map("A prediction").with_observable(observable)
-        y = self.thinned(n)
-        require_memory(8 * len(y) * model.n_outputs, f"Predicting {len(y):,} draws", "lower n")
-        return model(y)
+        return model(self.thinned(n))
 
     def save(self, path: StrPath) -> None:
         """Write a netCDF file that `arviz.from_netcdf` and `lognormal_uq.load` both open."""

@@ -21,7 +21,7 @@ from .diagnostics import spread_out
 from .hmc import Chains, Transition, Tuning, hmc_move
 from .optimum import STARTS, find_peaks
 from .posterior import Posterior, Run
-from .screening import Screen, error_in_noise_units, screened_move, warm_up_screened
+from .screening import Screen, screened_move, surrogate_errors, warm_up_screened
 from .warmup import QUARTER_TURN, WarmedUp, WarmUp, starting_points
 
 Move = tuple[Array, Array, Transition]  # the chains' points, their log-densities, and what happened
@@ -134,7 +134,7 @@ def invert(
             if target is given or len(peaks) > 1:
                 warmed: Screen | WarmedUp = warm_up.run(target, y, tuning, n_moves)
             else:
-                budget = int(np.clip(shape[0] * shape[1] * thin // 32, 256, 1024))
+                budget = int(np.clip(shape[0] * shape[1] * thin // 64, 192, 1024))
                 warmed = warm_up_screened(truth, given, warm_up, y, tuning, n_moves, budget)
         if isinstance(warmed, Screen):
             moves = _screened_moves(truth, warmed, rng)
@@ -144,14 +144,14 @@ def invert(
             method = "direct" if target is truth else "surrogate"
         with progress_bar(progress, shape[1], "Sampling", "draw") as bar:
             samples, stats = _collect(moves, shape, thin, bar.update)
-        surrogate_error = np.nan
+        errors, shift = np.array(np.nan), np.nan
         if is_surrogate and truth.model is not None:
             probes = spread_out(samples.reshape(-1, given.n_modes), 256)
-            surrogate_error = error_in_noise_units(truth, given, probes).max()
+            errors, shift = surrogate_errors(truth, given, probes)
         misfit = np.sqrt(np.mean(target.residuals(peaks[0].mean[None]) ** 2))
 
     run = Run(
-        method, truth.evaluations, float(surrogate_error), float(misfit), len(peaks), str(seed)
+        method, truth.evaluations, float(errors.max()), shift, float(misfit), len(peaks), str(seed)
     )
     posterior = Posterior(samples, peaks[0], given.observations, stats, run, truth.model or model)
     for concern in posterior.concerns:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arrays import Array
-from .density import LogPosterior
+from .density import LogPosterior, log_density
 from .diagnostics import spread_out
 from .hmc import Chains, Transition, Tuning, hmc_move
 from .local_fit import fit_near
@@ -37,26 +37,40 @@ def screened_move(
 ) -> tuple[Chains, Array, Transition]:
     """Advance chains on `screen`, whose true log-densities are `exact`, keeping `truth` invariant.
 
-    The move on `screen` is reversible, so accepting it with probability min(1, w' / w), where
-    w = truth / screen, gives detailed balance for `truth` whatever the surrogate's error.
+    The proposal is the end of a move on `screen`, or of two if they are short, so that it is
+    nearly independent of the start and the solve is well spent. Those moves are reversible, so
+    accepting with probability min(1, w' / w), w = truth / screen, gives detailed balance for `truth`
+    whatever the surrogate's error.
     """
-    proposed, transition = hmc_move(screen, chains, tuning, rng)
+    proposed, transitions = chains, []
+    for _ in range(2 if tuning.duration < 8 * tuning.step else 1):
+        proposed, transition = hmc_move(screen, proposed, tuning, rng)
+        transitions.append(transition)
     proposed_exact = exact.copy()
-    if (moved := transition.accepted).any():
+    if (moved := np.any([t.accepted for t in transitions], axis=0)).any():
         proposed_exact[moved] = truth(proposed.y[moved])
     log_ratio = (proposed_exact - proposed.log_density) - (exact - chains.log_density)
-    accepted = moved & (-rng.standard_exponential(len(exact)) < log_ratio)
+    probability = moved * np.exp(np.minimum(log_ratio, 0))
+    accepted = rng.random(len(exact)) < probability
+    diverged = np.any([t.diverged for t in transitions], axis=0)
     return (
         chains.replaced(accepted, proposed),
         np.where(accepted, proposed_exact, exact),
-        replace(transition, accepted=accepted),
+        Transition(probability, accepted, diverged, sum(t.n_steps for t in transitions)),
     )
 
 
-def error_in_noise_units(truth: LogPosterior, screen: LogPosterior, y: Array) -> Array:
-    """Return the root mean square over the rows y of each whitened observation's error."""
-    errors = screen.residuals(y) - truth.residuals(y)
-    return np.sqrt(np.mean(np.where(np.isnan(errors), np.inf, errors) ** 2, axis=0))
+def surrogate_errors(truth: LogPosterior, screen: LogPosterior, y: Array) -> tuple[Array, float]:
+    """Return each whitened observation's root mean square error over the rows y, and the shift.
+
+    The shift is the standard deviation of the error in the log-density. To first order it is how
+    far the error moves the posterior, in posterior standard deviations.
+    """
+    exact, approximate = truth.residuals(y), screen.residuals(y)
+    if not np.isfinite(exact + approximate).all():
+        return np.full(exact.shape[1], np.inf), np.inf
+    shift = np.std(log_density(y, exact) - log_density(y, approximate))
+    return np.sqrt(np.mean((exact - approximate) ** 2, axis=0)), float(shift)
 
 
 def _acceptance(truth: LogPosterior, screen: LogPosterior, draws: Array) -> float:
@@ -83,7 +97,7 @@ def warm_up_screened(
     If even the refit would have most proposals rejected, return chains warmed up on `truth`.
     """
     probes = starting_points(truth, [warm_up.laplace], _PROBES // 2, warm_up.rng)
-    if np.linalg.norm(error_in_noise_units(truth, surrogate, probes)) < _HOPELESS:
+    if np.linalg.norm(surrogate_errors(truth, surrogate, probes)[0]) < _HOPELESS:
         warmed = warm_up.run(surrogate, y, tuning, n_moves)
         if _acceptance(truth, surrogate, warmed.draws) >= _GOOD:
             return Screen(surrogate, warmed, refitted=False)
@@ -91,7 +105,8 @@ def warm_up_screened(
         truth, y, tuning, n_moves // 4
     )  # a poor surrogate cannot say where to fit
     y, tuning = located.chains.y, located.tuning
-    local = fit_near(truth, tuning.reference, located.draws, refit_solves, warm_up.rng)
+    seed = int(warm_up.rng.integers(2**62))
+    local = fit_near(truth, tuning.reference, located.draws, refit_solves, seed)
     if local is not None:
         warmed = warm_up.run(local, y, tuning, n_moves)
         if _acceptance(truth, local, warmed.draws) >= _USEFUL:
