@@ -40,3 +40,15 @@ from .surrogate import Surrogate as Surrogate
 from .surrogate import fit_chaos as fit_chaos
 from .surrogate import fit_samples as fit_samples
 from .surrogate import fit_surrogate as fit_surrogate
+from .studies import ModelError as ModelError
+from .studies import Study as Study
+from .studies import mesh_error as mesh_error
+from .studies import mode_error as mode_error
+from .studies import read_boreholes as read_boreholes
+from .studies import read_sensors as read_sensors
+from .studies import read_study as read_study
+from .studies import read_wells as read_wells
+from .studies import write_example as write_example
+from .studies import write_report as write_report
+from .studies import write_vtu as write_vtu
+from . import plots as plots

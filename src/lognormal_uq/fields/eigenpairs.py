@@ -29,7 +29,10 @@ from .zone import Zone, by_tiles
 _DIRECT = 4200
 """Up to this many cells, the whole matrix costs no more than landmarks do."""
 
-_MOST_LANDMARKS, _CELLS_A_LANDMARK, _MOST_PRODUCTS = 14_000, 8, 8
+_NOISE = 1e-14
+"""Eigenvalues below this share of the prior's variance are round-off."""
+
+_MOST_LANDMARKS, _CELLS_A_LANDMARK, _MOST_PRODUCTS = 14_000, 8, 12
 _AIM, _LIMIT = 0.006, 0.01
 """The relative error of an eigenvalue that is aimed at, and the one that gets a warning."""
 
@@ -45,15 +48,13 @@ def eigenpairs(zone: Zone, n: int) -> tuple[Array, Array]:
         return values, vectors.T
     most = min(_MOST_LANDMARKS, size // _CELLS_A_LANDMARK)
     while True:
-        values, span, error = _ritz(zone, _extended(zone, n, landmarks), n, landmarks // 3)
+        values, span, error = _sampled_ritz(zone, _extended(zone, n, landmarks), n, landmarks // 3)
         if error <= _AIM or 1.5 * landmarks > most:
             break
         del span
         landmarks = min(int(landmarks * np.clip(error / _AIM, 2, 4)), most)
-    for _ in range(_MOST_PRODUCTS if size < 1.5 * _CELLS_A_LANDMARK * landmarks else 0):
-        if error > _AIM:
-            span = _rows_of_product(zone, slice(None), span) / values
-            values, span, error = _ritz(zone, span, n, landmarks // 3)
+    if error > _AIM and size < 1.5 * _CELLS_A_LANDMARK * landmarks:
+        values, span, error = _subspace_iteration(zone, span, n)
     if error > _LIMIT:
         warnings.warn(
             f"The covariance varies over so short a distance that the eigenvalues may be off by "
@@ -87,7 +88,7 @@ def _solve_lumped(
             f"{values[0]:.3g} down to {lowest:.3g}. Use a model that is valid in "
             f"{points.shape[1]}-D."
         )
-    real = values > 1e-14 * zone.prior_trace
+    real = values > _NOISE * zone.prior_trace
     return values[real], vectors[real]
 
 
@@ -127,7 +128,13 @@ def _rows_of_product(zone: Zone, rows: IntArray | slice, span: Array) -> Array:
     return image
 
 
-def _ritz(zone: Zone, span: Array, n: int, n_rows: int) -> tuple[Array, Array, float]:
+def _ritz_pairs(zone: Zone, projected: Array) -> tuple[Array, Array]:
+    values, rotation = linalg.eigh((projected + projected.T) / 2, driver="evd")
+    real = np.flatnonzero(values > _NOISE * zone.prior_trace)[::-1]
+    return values[real], rotation[:, real]
+
+
+def _sampled_ritz(zone: Zone, span: Array, n: int, n_rows: int) -> tuple[Array, Array, float]:
     """Return the Ritz pairs, in place of `span`, and the first n's largest relative error."""
     if span.size == 0:
         return np.zeros(0), span, 0.0
@@ -135,15 +142,28 @@ def _ritz(zone: Zone, span: Array, n: int, n_rows: int) -> tuple[Array, Array, f
     rows, scale = _sample_rows(span, max(n_rows, 3 * span.shape[1]))
     sampled, image = scale * span[rows], scale * _rows_of_product(zone, rows, span)
     projected = linalg.solve(sampled.T @ sampled, sampled.T @ image, assume_a="pos")
-    values, rotation = linalg.eigh((projected + projected.T) / 2, driver="evd")
-    real = np.flatnonzero(values > 1e-14 * zone.prior_trace)[::-1]
-    values, rotation = values[real], rotation[:, real]
-
+    values, rotation = _ritz_pairs(zone, projected)
     # Ritz values err by the square of the relative residual; sampling adds its standard error.
     residual = np.linalg.norm((image - sampled @ projected) @ rotation, axis=0)
     residual /= (values + 1e-9 * zone.prior_trace) * np.sqrt(1 - span.shape[1] / len(rows))
     error = np.max((residual**2 + 4 * residual / np.sqrt(len(rows)))[:n], initial=0.0)
     return values, _times(span, rotation), float(error)
+
+
+def _subspace_iteration(zone: Zone, span: Array, n: int) -> tuple[Array, Array, float]:
+    """As `_sampled_ritz`, from whole products with A, for spectra that are nearly flat."""
+    image = span
+    for _ in range(_MOST_PRODUCTS):
+        span = image
+        _orthonormalise(span)
+        image = _rows_of_product(zone, slice(None), span)
+        values, rotation = _ritz_pairs(zone, span.T @ image)
+        span, image = _times(span, rotation), _times(image, rotation / values)
+        # The residual lies among eigenvalues near each Ritz value, which enlarges the error.
+        squares = np.einsum("ij,ij->j", image, image)[:n] - 1
+        if (error := 3 * float(squares.max())) <= _AIM:
+            break
+    return values, span, error
 
 
 def _times(tall: Array, small: Array) -> Array:

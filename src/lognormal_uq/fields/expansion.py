@@ -148,7 +148,7 @@ def _mean_at(mesh: skfem.Mesh, mean: Any, boreholes: Boreholes, name: str) -> Ar
 def _place_boreholes(
     mesh: skfem.Mesh, prior: Prior, x: Array, sizes: Array
 ) -> tuple[list[Data | None], IntArray, Array]:
-    """Return each zone's boreholes, and the cells with an exact one at the centroid, with values."""
+    """Return each zone's boreholes, and the cells and values of exact ones at centroids."""
     holes, mean = prior.boreholes, prior.mean_at_boreholes
     if holes is None or mean is None:
         return [None] * len(prior.covariances), np.zeros(0, dtype=int), np.zeros(0)

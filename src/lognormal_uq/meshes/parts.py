@@ -16,8 +16,8 @@ from .topology import facets_of
 Part = str | int | Callable[[Array], Any] | None
 """A region or boundary: a name, a numeric tag, a function of x, or None for all of it."""
 
-FILE_CELL = "file_cell"
-"""The key of `mesh.cell_data` that gives, for each cell, the file's cell that it came from."""
+FILE_CELL, PARENT_CELL = ORIGINS = "file_cell", "parent_cell"
+"""The keys of `mesh.cell_data` for the cell that each came from, in a file or a coarser mesh."""
 
 
 class TaggedName(str):
@@ -161,7 +161,7 @@ def _piece(mesh: skfem.Mesh, values: Any, x: Array, cells: IntArray | slice, nam
     if callable(values):
         return evaluate(values, x.reshape(len(x), -1), name).reshape(x.shape[1:]).copy()
     if isinstance(values, str):
-        data = {k: v for k, v in getattr(mesh, "cell_data", {}).items() if k != FILE_CELL}
+        data = {k: v for k, v in getattr(mesh, "cell_data", {}).items() if k not in ORIGINS}
         if values not in data:
             raise ValueError(
                 f"{name}={values!r} is neither a number nor the name of cell data in the mesh, "
@@ -181,8 +181,8 @@ def _piece(mesh: skfem.Mesh, values: Any, x: Array, cells: IntArray | slice, nam
 
 
 def on_split_cells(mesh: skfem.Mesh, array: Array) -> Array:
-    """Spread a last axis that follows the file's cells over the cells that they were split into."""
-    origin = getattr(mesh, "cell_data", {}).get(FILE_CELL)
-    if origin is not None and array.shape[-1] == origin.max() + 1 != mesh.nelements:
-        return array[..., origin]
+    """Spread a last axis that follows earlier cells over the cells that they were split into."""
+    for origin in (v for key, v in getattr(mesh, "cell_data", {}).items() if key in ORIGINS):
+        if array.shape[-1] == origin.max() + 1 != mesh.nelements:
+            return array[..., origin]
     return array

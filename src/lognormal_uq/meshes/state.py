@@ -14,11 +14,15 @@ from .parts import TaggedName, tagged
 
 
 def mesh_state(mesh: skfem.Mesh) -> State:
-    """Return the nodes (n_nodes, dim), cells (n_cells, vertices) and named groups of a mesh."""
+    """Return the nodes (n_nodes, dim), cells (n_cells, vertices), groups and cell data."""
     state = {"cell_type": cell_kind(mesh), "points": mesh.p.T.copy(), "cells": mesh.t.T.copy()}
     for key, groups in (("regions", mesh.subdomains), ("boundaries", mesh.boundaries)):
         if groups:
             state[key] = _groups_state(groups)
+    if data := getattr(mesh, "cell_data", None):
+        state["cell_data"] = {"names": list(data)} | {
+            f"array_{i}": values for i, values in enumerate(data.values())
+        }
     return state
 
 
@@ -26,13 +30,16 @@ def mesh_from_state(state: State) -> skfem.Mesh:
     """Return the mesh that `mesh_state` describes, with the same numbering."""
     cells = np.ascontiguousarray(state["cells"].T)
     mesh_type = MESH_TYPES[state["cell_type"]]
-    return mesh_type(
+    mesh = mesh_type(
         np.ascontiguousarray(state["points"].T),
         cells,
         _subdomains=_groups(state["regions"]) if "regions" in state else None,
         _boundaries=_groups(state["boundaries"]) if "boundaries" in state else None,
         sort_t=mesh_type.sort_t and bool((cells[:-1] < cells[1:]).all()),
     )
+    if data := state.get("cell_data"):
+        mesh.cell_data = {name: data[f"array_{i}"] for i, name in enumerate(data["names"])}
+    return mesh
 
 
 def _groups_state(groups: Mapping[Any, Any]) -> State:

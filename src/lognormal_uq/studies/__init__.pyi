@@ -1,0 +1,11 @@
+from .example import write_example as write_example
+from .maps import write_vtu as write_vtu
+from .model_errors import ModelError as ModelError
+from .model_errors import mesh_error as mesh_error
+from .model_errors import mode_error as mode_error
+from .page import write_report as write_report
+from .sheets import read_boreholes as read_boreholes
+from .sheets import read_sensors as read_sensors
+from .sheets import read_wells as read_wells
+from .study import Study as Study
+from .study import read_study as read_study
