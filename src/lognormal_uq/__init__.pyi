@@ -52,3 +52,8 @@ from .studies import write_example as write_example
 from .studies import write_report as write_report
 from .studies import write_vtu as write_vtu
 from . import plots as plots
+from . import network as network
+from .network import AccuracyError as AccuracyError
+from .network import ChaosModule as ChaosModule
+from .network import Network as Network
+from .network import compile_network as compile_network

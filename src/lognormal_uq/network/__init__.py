@@ -1,7 +1,9 @@
-"""Networks as in eq. 1.1: the paper's blocks, and a compiler from a chaos to a small network."""
+"""Networks as in eq. 1.1: the paper's blocks, and a compiler from a chaos to a small network.
 
-from .compiler import compile_layers
-from .errors import AccuracyError, check_activation
-from .layers import Layers
+The public names are listed in `__init__.pyi`. Only `Network`, `compile_network` and `ChaosModule`
+load torch.
+"""
 
-__all__ = ["AccuracyError", "Layers", "check_activation", "compile_layers"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -20,10 +20,10 @@ class AccuracyError(ValueError):
 
 def out_of_reach(name: str, wanted: float, attainable: float) -> AccuracyError:
     """Return the error for `name=wanted`, with `attainable` rounded up to one digit."""
-    if not attainable < 1e300:
+    if not attainable < (1 if name == "tol" else 1e300):
         return AccuracyError(
-            f"{name}={wanted:g} is out of reach: the network's values would overflow float64; "
-            "lower the degree or the range."
+            f"{name}={wanted:g} is out of reach: float64 would leave the network no correct digit; "
+            "lower the degree, the range or the activation's power."
         )
     unit = 10.0 ** math.floor(math.log10(attainable))
     attainable = float(f"{math.ceil(attainable / unit) * unit:.0e}")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from ..core.threads import spans, thread_count, thread_map
 from . import kernels
 from .errors import check_activation
 from .kernels import W
+from .onnx_model import onnx_model
 
 _KINDS = {
     "widths": np.int64,
@@ -30,8 +33,8 @@ _KINDS = {
 
 
 def _frozen(array: Array) -> Array:
-    """Return a read-only view, so that the kernels need one signature."""
-    view = array.view()
+    """Return a contiguous read-only view, so that the kernels need one signature."""
+    view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
 
@@ -73,6 +76,7 @@ class Layers:
             and (self.columns < widths[:-1].repeat(np.diff(pointers[self.first_rows]))).all()
         ):
             raise ValueError("the arrays do not describe a network: their sizes or indices clash.")
+        _ = self._alternating, self.power  # cached here, so that `reweighted` copies share them
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[tuple[Any, ArrayLike]], activation: str = "relu") -> Layers:
@@ -151,7 +155,15 @@ class Layers:
         """Return every (W, b). The activation follows each of them but the last."""
         return [self.pair(layer) for layer in range(self.depth + 1)]
 
-    @cached_property
+    def reweighted(self, weights: Array, biases: Array) -> Layers:
+        """Return the same structure over these float64 arrays, which are not copied or checked."""
+        if weights.shape != self.weights.shape or biases.shape != self.biases.shape:
+            raise ValueError(f"pass {len(self.weights)} weights and {len(self.biases)} biases.")
+        other = object.__new__(Layers)
+        vars(other).update(vars(self), weights=_frozen(weights), biases=_frozen(biases))
+        return other
+
+    @property
     def _program(self) -> tuple[Any, ...]:
         return self.widths, self.pointers, self.columns, self.weights, self.biases, self.power
 
@@ -201,6 +213,13 @@ class Layers:
         parts = thread_map(piece, spans(len(samples), share) or [slice(0, 0)])
         weight_slopes, bias_slopes = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
         return slopes, weight_slopes, bias_slopes
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write a sparse ONNX model from "y", (batch, n_inputs), to "values", both float64."""
+        Path(path).write_bytes(onnx_model(self).SerializeToString())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layers.from_state, (self.state(),)
 
     def state(self) -> State:
         """Return the network as plain data."""
