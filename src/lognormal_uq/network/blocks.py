@@ -139,10 +139,11 @@ def product(d: int, bound: float, eps: float) -> Layers:
     return emulated_product(bounds, eps / 2, by_bounds=True)
 
 
-def emulated_polynomial(coefficients: Array, bound: float, eps: float) -> Layers:
+def emulated_polynomial(coefficients: Array, bound: float, eps: float, usual: float) -> Layers:
     """Return `polynomial` with an error of eps plus round-off, which is relative to its terms.
 
-    Each stage doubles the degree: x^k is the product of x^(k // 2) and the rest.
+    Each stage doubles the degree: x^k is the product of x^(k // 2) and the rest. Round-off is least
+    where |x| is about `usual`.
     """
     degree = int(np.flatnonzero(coefficients).max(initial=0))
     if degree < 2:
@@ -163,7 +164,7 @@ def emulated_polynomial(coefficients: Array, bound: float, eps: float) -> Layers
             elif len(parts) == 1:
                 blocks.append(emulated_square(ranges[0], error))
             else:
-                blocks.append(_emulated_pair(ranges[1], ranges[0], error, min(bound, degree**0.5)))
+                blocks.append(_emulated_pair(ranges[1], ranges[0], error, usual))
                 parts.reverse()
             inputs += [known.index(p) for p in parts]
         select = affine(sparse.eye_array(len(known), format="csr")[inputs])
@@ -184,4 +185,4 @@ def polynomial(coefficients: ArrayLike, bound: float, eps: float) -> Layers:
         raise ValueError(f"coefficients has shape {c.shape}; list them from the constant upwards.")
     with np.errstate(over="ignore"):
         largest = np.polynomial.polynomial.polyval(bound, abs(c) * (1 + np.arange(len(c))))
-    return emulated_polynomial(c, bound, _check_reach(eps, largest, 32) / 2)
+    return emulated_polynomial(c, bound, _check_reach(eps, largest, 32) / 2, bound)

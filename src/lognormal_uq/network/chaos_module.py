@@ -12,25 +12,22 @@ from ..chaos import HermiteChaos, MappedChaos, OutputMap
 from ..chaos.terms import degrees_of, from_indices, modes_of
 from ..core.arrays import Array
 from .kernel_module import KernelModule
+from .outputs import checked_map
 
 
 class ChaosModule(KernelModule):
-    """output_map(chaos(y)) on any device, differentiable in y to any order. It has no parameters."""
+    """output_map(chaos(y)) on any device, differentiable in y to any order; no parameters."""
 
     modes: Tensor
     factors: Tensor
     coefficients: Tensor
     components: Tensor | None
+    ceiling: Tensor | None
     table: Tensor
 
     def __init__(self, chaos: HermiteChaos, output_map: OutputMap | None = None) -> None:
         super().__init__()
-        output_map = OutputMap.identity(chaos.n_outputs) if output_map is None else output_map
-        if output_map.n_latent != chaos.n_outputs:
-            raise ValueError(
-                f"output_map takes {output_map.n_latent} values, but the chaos has "
-                f"{chaos.n_outputs} outputs; pass the map that belongs to it."
-            )
+        output_map = checked_map(chaos, output_map)
         self._function = MappedChaos(chaos, output_map)
         self.n_inputs, self.n_outputs, self.groups = (
             chaos.dim,
@@ -53,6 +50,7 @@ class ChaosModule(KernelModule):
             "factors": (degrees_of(terms) * len(modes) + positions).T.astype(np.int64),
             "coefficients": chaos.coefficients[order],
             "components": output_map.components,
+            "ceiling": output_map.ceiling,
             "table": np.vstack([output_map.offset, output_map.scale, output_map.signs, caps]),
         }.items():
             tensor = None if array is None else torch.tensor(array)
@@ -85,7 +83,12 @@ class ChaosModule(KernelModule):
             if head:
                 basis = basis[:head] * hermite.index_select(0, self.factors[s, :head])
         if self.components is not None:
-            z = z @ self.components.to(y.dtype)
+            components, half = self.components.to(y.dtype), z.shape[1] // 2
+            if self.ceiling is None:
+                z = z @ components
+            else:
+                rest = (z[:, half:] @ components[half:]).clamp(max=self.ceiling.to(y.dtype))
+                z = z[:, :half] @ components[:half] + rest
         offset, scale, signs, lower, upper = self.table.to(y.dtype)
         t = offset + scale * z
         return torch.where(signs == 0, t, signs * t.clamp(lower, upper).exp())

@@ -129,7 +129,7 @@ def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) 
     # A gate's node is its linear combination without its own mode, scaled to norm 1.
     targets, weights = outputs[leaves.outputs], leaves.weights.copy()
     kinds = np.where(leaves.repeated, SAME_MODE, UNRELATED)
-    influences.append((targets, sources, weights**2, kinds))
+    influences.append((outputs[leaves.outputs], sources, leaves.weights**2, kinds))
     itself = (leaves.repeated & (leaves.degrees == 1))[gated]
     own = np.bincount(gate_of, weights[gated] * itself, len(gates))
     rest = weights[gated] * ~itself

@@ -16,6 +16,7 @@ from ..core.arrays import Array
 from ..core.blas import serial_blas
 from .errors import check_activation, out_of_reach, positive
 from .layers import Layers
+from .outputs import checked_map
 from .plan import Plan, Task
 from .rectified_powers import compile_powers
 
@@ -34,16 +35,7 @@ def compile_layers(
     prevents `tol`.
     """
     power = check_activation(activation)
-    if not isinstance(chaos, HermiteChaos):
-        raise ValueError(
-            f"chaos is a {type(chaos).__name__}; pass a HermiteChaos, or call surrogate.compile(tol)."
-        )
-    output_map = OutputMap.identity(chaos.n_outputs) if output_map is None else output_map
-    if output_map.n_latent != chaos.n_outputs:
-        raise ValueError(
-            f"output_map takes {output_map.n_latent} values, but the chaos has {chaos.n_outputs} "
-            "outputs; pass the map that belongs to it."
-        )
+    output_map = checked_map(chaos, output_map)
     tol = positive(tol, "tol")
     with serial_blas():
         if power > 1:

@@ -10,11 +10,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ..core.arrays import Array, IntArray
-from .graph import Graph, Signals, ragged
+from .graph import Affine, Graph, Signals, ragged
 from .layout import add_chains
-from .probe import Probe, exponents
+from .outputs import exponents
+from .probe import Probe
 from .sawtooth import MEAN_SQUARE_ERROR, add_squares, spacing_for
 
 _CELLS, _MOST_PIECES = 160, 20_000
@@ -102,10 +104,9 @@ class Splines:
         return cls(knots, allowed, units * (error / pieces**6 + allowed / 4))
 
 
-def add_exponentials(
-    graph: Graph, arguments: Signals, layer: int, splines: Splines
-) -> tuple[IntArray, int]:
-    """Add exp of each argument, whose neurons lie in `layer`. Return the results and their layer."""
+def add_exponentials(graph: Graph, arguments: Affine, splines: Splines) -> Affine:
+    """Return exp of each argument."""
+    layer = arguments.layer
     knots, n = splines.knots, len(splines.knots)
     lengths = np.diff(knots, axis=1)
     real = lengths > 0
@@ -123,8 +124,7 @@ def add_exponentials(
     spacing = spacing_for(reach, levels)
     p = np.expm1(knots) - q**2
 
-    room = graph.neurons(layer + 1, knots[:, -1] - arguments.constants)
-    graph.connect(room[arguments.rows], arguments.neurons, -arguments.weights)
+    room = arguments.mapped(-sparse.eye_array(n), knots[:, -1]).feed(graph)
     rows, k = ragged(real.sum(axis=1))
     hinges = graph.neurons(layer + 2, knots[rows, -1] - knots[rows, k])
     graph.connect(hinges, room[rows], -1.0)
@@ -148,4 +148,4 @@ def add_exponentials(
     targets = base[squares.rows] + squares.layers + 1
     targets = np.where(squares.layers + 1 == end, results[squares.rows], targets)
     graph.connect(targets, squares.neurons, squares.weights)
-    return results, end
+    return Affine.of(results, end)

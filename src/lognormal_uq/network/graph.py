@@ -19,6 +19,12 @@ def ragged(counts: IntArray) -> tuple[IntArray, IntArray]:
     return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
 
 
+def selection(rows: IntArray, n: int, factors: Array | float = 1.0) -> sparse.csr_array:
+    """Return the matrix that picks these of n rows, each times its factor."""
+    entries = factors * np.ones(len(rows))
+    return sparse.csr_array((entries, (np.arange(len(rows)), rows)), (len(rows), n))
+
+
 class Graph:
     """Neurons, each in a layer, and weights between neighbouring layers. The inputs come first."""
 
@@ -40,13 +46,6 @@ class Graph:
         """Add weights; those between the same two neurons add up."""
         targets, sources, weights = np.broadcast_arrays(targets, sources, weights)
         self._edges.append((targets.ravel(), sources.ravel(), weights.ravel()))
-
-    def carry(self, sources: IntArray, layer: int, steps: int) -> IntArray:
-        """Copy neurons of one layer through `steps` more, and return the last copies."""
-        copies = self.neurons(layer + 1 + np.arange(steps)[:, None], np.zeros(len(sources)))
-        chain = np.vstack([sources, copies])
-        self.connect(chain[1:], chain[:-1], 1.0)
-        return chain[-1]
 
     def finish(self, outputs: IntArray) -> Layers:
         """Return the network with these outputs, without the neurons that do not reach them."""
@@ -86,3 +85,47 @@ class Signals:
     neurons: IntArray
     layers: IntArray
     weights: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """The values matrix @ neurons + constants, for neurons of one layer."""
+
+    matrix: sparse.csr_array
+    neurons: IntArray
+    constants: Array
+    layer: int
+
+    @classmethod
+    def of(cls, neurons: IntArray, layer: int) -> Affine:
+        """Return the values of these neurons."""
+        n = len(neurons)
+        return cls(sparse.eye_array(n, format="csr"), neurons, np.zeros(n), layer)
+
+    def __add__(self, other: Affine) -> Affine:
+        matrix = sparse.hstack([self.matrix, other.matrix], "csr")
+        neurons = np.append(self.neurons, other.neurons)
+        return Affine(matrix, neurons, self.constants + other.constants, self.layer)
+
+    def mapped(self, matrix: sparse.sparray, constants: Array | float = 0.0) -> Affine:
+        """Return matrix @ self + constants."""
+        matrix = sparse.csr_array(matrix)
+        shifts = matrix @ self.constants + constants
+        return Affine(matrix @ self.matrix, self.neurons, shifts, self.layer)
+
+    def carried(self, graph: Graph, layer: int) -> Affine:
+        """Return the same values in a later layer."""
+        copies = graph.neurons(np.arange(self.layer, layer)[:, None] + 1, 0.0 * self.neurons)
+        chain = np.vstack([self.neurons, copies])
+        graph.connect(chain[1:], chain[:-1], 1.0)
+        return Affine(self.matrix, chain[-1], self.constants, layer)
+
+    def feed(self, graph: Graph) -> IntArray:
+        """Add a neuron to the next layer for each value, and return their numbers."""
+        neurons, entries = graph.neurons(self.layer + 1, self.constants), self.matrix.tocoo()
+        graph.connect(neurons[entries.row], self.neurons[entries.col], entries.data)
+        return neurons
+
+    def activated(self, graph: Graph) -> Affine:
+        """Return the positive parts of the values."""
+        return Affine.of(self.feed(graph), self.layer + 1)

@@ -69,7 +69,7 @@ def hermite(n: int, eps: float, bound: float | None = None) -> Layers:
     bound = hermite_bound(n, eps) if bound is None else positive(bound, "bound")
     if not eps >= 2 * _round_off(n, bound):
         raise out_of_reach("eps", eps, 2.2 * _round_off(n, bound))
-    inside = emulated_polynomial(_monomials(n), bound, eps / 2)
+    inside = emulated_polynomial(_monomials(n), bound, eps / 2, min(bound, math.sqrt(n)))
     # What the margin loses is far below the tail's bound, however small eps is.
     return truncate(inside, bound, 1e-6 * bound, _peak(n, bound))
 

@@ -20,7 +20,7 @@ from ..core.arrays import Array, BoolArray, IntArray
 from .accuracy import LEFT_OUT, Accuracy
 from .circuit import Circuit, Squares
 from .errors import ROUND_OFF
-from .graph import Graph, Signals, ragged
+from .graph import Affine, Graph, Signals, ragged, selection
 from .sawtooth import add_squares
 from .tails import Tails
 
@@ -98,8 +98,8 @@ def _inlined(sums: sparse.csr_array, squares: Squares) -> tuple[sparse.csr_array
 
 def lay_out(
     graph: Graph, circuit: Circuit, accuracy: Accuracy, tails: Tails, centre: Array
-) -> tuple[Chains, int]:
-    """Add the circuit for x = y - centre. Return its nodes and the layer that holds its outputs."""
+) -> Affine:
+    """Add the circuit for x = y - centre. Return its outputs."""
     used = accuracy.levels != LEFT_OUT
     levels, spacing = accuracy.levels[used], accuracy.spacing[used]
     energy = circuit.argument_energy[used]
@@ -153,7 +153,11 @@ def lay_out(
     )
     results = add_squares(graph, chains.read(arguments, start[rows] - 1), start, levels, spacing)
     chains.add(graph, owners, results, squares.weights)
-    return chains, depth
+    latent = chains.read(
+        selection(circuit.outputs, n).tocoo(), np.full(len(circuit.outputs), depth)
+    )
+    picks = selection(latent.rows, len(circuit.outputs), latent.weights).T.tocsr()
+    return Affine(picks, latent.neurons, latent.constants, depth)
 
 
 def _add_linear_forms(

@@ -14,11 +14,12 @@ from .circuit import Circuit, build_circuit
 from .errors import ROUND_OFF
 from .exponential import Exponents, Splines, add_exponentials
 from .factoring import factor
-from .graph import Graph
+from .graph import Affine, Graph, selection
 from .layers import Layers
-from .layout import Chains, lay_out
+from .layout import lay_out
+from .outputs import ceilings, has_ceiling, mixing_matrix, tilts
 from .polynomials import Polynomials
-from .probe import Probe, mixing_matrix, tilts
+from .probe import Probe
 from .tails import Tails
 
 _LEAST_TILT, _MOST_TILTED = 0.1, 6
@@ -42,12 +43,12 @@ class Task:
     def prepare(cls, chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Task:
         """Recentre the chaos, sample it, and find how far its tails matter at `tol`."""
         shifts = tilts(chaos, output_map)
-        probe = Probe.draw(chaos, output_map, shifts, tol)
+        probe = Probe.draw(chaos, output_map, shifts, tol, cost=16)
         nonlinear = chaos.indices[np.flatnonzero(chaos.indices.sum(axis=1) > 1)]
         centre = shifts.mean(axis=0)
         # Recentring adds terms, so it is kept for the few modes where it matters.
-        ranks = np.argsort(-abs(centre) * (nonlinear.sum(axis=0) > 0), kind="stable")
-        centre[ranks[_MOST_TILTED:]] = 0.0
+        costly = np.flatnonzero(nonlinear.sum(axis=0))
+        centre[costly[np.argsort(-abs(centre[costly]), kind="stable")[_MOST_TILTED:]]] = 0.0
         centre[abs(centre) < _LEAST_TILT] = 0.0
         polynomials = Polynomials.about(chaos, centre)
 
@@ -113,26 +114,28 @@ class Plan:
     def layers(self) -> Layers:
         """Lay the network out."""
         task, probe, logs = self.task, self.task.probe, self.task.exponents.outputs
-        centre, n_outputs = task.polynomials.centre, len(probe.groups)
+        centre, output_map = task.polynomials.centre, probe.output_map
         graph = Graph(len(centre))
-        chains, depth = lay_out(graph, self.circuit, self.accuracy, task.tails, centre)
-        latent = self.circuit.outputs
-        chains = Chains(chains.base[:, latent], chains.signed[latent], chains.offsets[latent])
-        mixing, plain = self.mixing.tocsr(), np.setdiff1d(np.arange(n_outputs), logs)
-        biases, end = np.where(probe.constant, probe.means, task.offsets), depth
+        latent = lay_out(graph, self.circuit, self.accuracy, task.tails, centre)
+        if has_ceiling(output_map).any():
+            t = self._with_ceiling(graph, latent)
+        else:
+            t = latent.mapped(self.mixing, task.offsets)
+        plain = sparse.diags_array(1.0 * ((output_map.signs == 0) & ~probe.constant))
+        values = t.mapped(plain, probe.means * probe.constant)
         if len(logs):
-            entries = mixing[logs].tocoo()
-            t = chains.read(entries, np.full(entries.nnz, depth))
-            t = replace(t, constants=t.constants + (task.offsets[logs] - task.exponents.centres))
-            exponentials, end = add_exponentials(graph, t, depth, self.splines)
-        entries = mixing[plain].tocoo()
-        t = chains.read(entries, np.full(entries.nnz, depth))
-        biases[logs], biases[plain] = 0.0, biases[plain] + t.constants
-        outputs = graph.neurons(end + 1, biases)
-        sources, source_of = np.unique(t.neurons, return_inverse=True)
-        sources = graph.carry(sources, depth, end - depth)
-        graph.connect(outputs[plain[t.rows]], sources[source_of], t.weights)
-        if len(logs):
-            factors = probe.output_map.signs[logs] * np.exp(task.exponents.centres)
-            graph.connect(outputs[logs], exponentials, factors)
-        return replace(graph.finish(outputs), groups=probe.groups)
+            arguments = t.mapped(selection(logs, len(probe.means)), -task.exponents.centres)
+            results = add_exponentials(graph, arguments, self.splines)
+            factors = output_map.signs[logs] * np.exp(task.exponents.centres)
+            results = results.mapped(selection(logs, len(probe.means), factors).T)
+            values = values.carried(graph, results.layer) + results
+        return replace(graph.finish(values.feed(graph)), groups=probe.groups)
+
+    def _with_ceiling(self, graph: Graph, latent: Affine) -> Affine:
+        """Return t, with min(rest, ceiling) = ceiling - (ceiling - rest)_+ where there is one."""
+        task, output_map = self.task, self.task.probe.output_map
+        pick, half, signs, room = ceilings(output_map, task.polynomials.mean)
+        rest = pick @ self.mixing @ half
+        slack = latent.mapped(-signs @ rest, signs @ room).activated(graph)
+        others = latent.mapped(self.mixing - pick.T @ rest, task.offsets + pick.T @ room)
+        return others.carried(graph, slack.layer) + slack.mapped(-pick.T @ signs)

@@ -2,41 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from ..chaos import HermiteChaos, OutputMap, TailMixture
 from ..core.arrays import Array, BoolArray, IntArray
 from ..core.streams import generator
 from ..core.threads import spans
 from .errors import ROUND_OFF
+from .outputs import BLOCK, exponents, has_ceiling
 
-_LEAST, _MOST, _WORK = 2**10, 2**15, 2**28
-_BLOCK = 2**21  # values held at a time
-
-
-def mixing_matrix(output_map: OutputMap) -> sparse.csr_array:
-    """Return dt/dz, (n_outputs, n_latent)."""
-    scale, components = sparse.diags_array(output_map.scale, format="csr"), output_map.components
-    return scale if components is None else sparse.csr_array(scale @ components.T)
-
-
-def tilts(chaos: HermiteChaos, output_map: OutputMap) -> Array:
-    """Return, for up to 64 outputs, the mean of y under the weight that their errors get.
-
-    An error in t counts exp(2 t) times in G = exp(t). For t = a . y that moves the Gaussian to 2 a,
-    or as far that way as the cap on t allows. Outputs without exp give 0.
-    """
-    varying = np.flatnonzero(output_map.scale) if output_map.scale.any() else np.arange(1)
-    outputs = varying[:: -(-len(varying) // 64)]
-    matrix = mixing_matrix(output_map)[outputs].toarray()
-    a = (output_map.signs[outputs] != 0)[:, None] * matrix @ chaos.mean_jacobian
-    room = output_map.upper[outputs] - output_map.offset[outputs] - matrix @ chaos.mean
-    rise = 2 * (a**2).sum(axis=1).clip(1e-300)
-    return 2 * a * (room.clip(0, rise) / rise)[:, None]
+_LEAST, _MOST, _WORK = 2**10, 2**15, 2**29
 
 
 def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
@@ -82,9 +60,14 @@ class Probe:
     spreads: Array
 
     @classmethod
-    def draw(cls, chaos: HermiteChaos, output_map: OutputMap, shifts: Array, tol: float) -> Probe:
-        """Return a probe that is the same for the same arguments, and takes a bounded time."""
-        work = 2 * chaos.work + 64 * chaos.dim + 256 * output_map.n_outputs
+    def draw(
+        cls, chaos: HermiteChaos, output_map: OutputMap, shifts: Array, tol: float, cost: int
+    ) -> Probe:
+        """Return a probe that is the same for the same arguments, and takes a bounded time.
+
+        `cost` is about the time of the networks to be checked, as a multiple of the chaos's.
+        """
+        work = cost * chaos.work + 64 * chaos.dim + 256 * output_map.n_outputs
         mixture = _mixture(chaos, shifts, tol)
         n = int(np.clip(_WORK // work, _LEAST, _MOST))
         y = mixture.place(generator(0, "network").standard_normal((n, chaos.dim)))
@@ -99,13 +82,14 @@ class Probe:
         else:
             variances = output_map.scale**2 * (components * (chaos.covariance @ components)).sum(0)
         emphasis = 1e-9 * weights
-        for outputs, t in exponents(output_map, z, np.flatnonzero(output_map.signs)):
+        sampled = np.flatnonzero((output_map.signs != 0) | has_ceiling(output_map))
+        for outputs, t in exponents(output_map, z, sampled):
+            signs = output_map.signs[outputs]
             capped = t.clip(output_map.lower[outputs], output_map.upper[outputs])
             with np.errstate(over="ignore", invalid="ignore"):
-                values = np.exp(capped)
-                means[outputs] = output_map.signs[outputs] * (weights @ values)
-                squares = (values * (capped == t)) ** 2
-                slopes[outputs] = weights @ squares
+                values = np.where(signs == 0, t, signs * np.exp(capped))
+                squares = np.where(signs == 0, 1.0, values * (capped == t)) ** 2
+                means[outputs], slopes[outputs] = weights @ values, weights @ squares
                 emphasis += weights * (squares @ (1 / slopes[outputs].clip(1e-300)))
                 values -= values[0]
                 variances[outputs] = weights @ (values - weights @ values) ** 2
@@ -126,7 +110,7 @@ class Probe:
         first, second = np.zeros((2, len(self.spreads)))
         order = np.argsort(self.groups, kind="stable")
         starts = np.searchsorted(self.groups[order], np.arange(len(self.spreads)))
-        for rows in spans(len(self.y), max(16, _BLOCK // len(self.groups))):
+        for rows in spans(len(self.y), max(16, BLOCK // len(self.groups))):
             with np.errstate(over="ignore", invalid="ignore"):
                 squares = (function(self.y[rows]) - self.output_map(self.z[rows])) ** 2
                 parts = np.add.reduceat(squares[:, order], starts, axis=1) / self.spreads
@@ -135,13 +119,3 @@ class Probe:
         with np.errstate(over="ignore", invalid="ignore"):
             errors = first + 2 * np.sqrt((second - first**2 / len(self.y)).clip(0))
         return np.where(np.isnan(errors), np.inf, errors)
-
-
-def exponents(
-    output_map: OutputMap, z: Array, outputs: IntArray
-) -> Iterator[tuple[IntArray, Array]]:
-    """Yield some of the outputs at a time, with their uncapped t at each row of z."""
-    for block in spans(len(outputs), max(1, _BLOCK // len(z))):
-        some, components = outputs[block], output_map.components
-        mixed = z[:, some] if components is None else z @ components[:, some]
-        yield some, output_map.offset[some] + output_map.scale[some] * mixed

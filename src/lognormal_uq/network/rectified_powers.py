@@ -18,8 +18,10 @@ from scipy.special import comb
 from ..chaos import HermiteChaos, OutputMap
 from ..core.arrays import Array
 from .errors import out_of_reach
+from .graph import selection
 from .layers import Layers
-from .probe import Probe, exponents, mixing_matrix, tilts
+from .outputs import ceilings, exponents, has_ceiling, mixing_matrix, tilts
+from .probe import Probe
 from .product_trees import ONE, ProductTrees
 
 _TAYLOR_DEGREE = 8
@@ -151,32 +153,39 @@ def _candidates(
     varying = sparse.diags_array(1.0 * ~probe.constant)
     mixing = sparse.csr_array(varying @ mixing_matrix(output_map) @ sparse.diags_array(sizes))
     centres = output_map.offset + output_map.scale * output_map.mix(chaos.mean)
+    ranges = [(t.min(axis=0), t.max(axis=0)) for _, t in exponents(output_map, probe.z, logs)]
+    low, high = np.concatenate([np.zeros((2, 0)), *ranges], axis=1)
+    caps = np.clip([low - 10, high + 10], output_map.lower[logs], output_map.upper[logs])
+    middle, capped = centres[logs].clip(*caps), has_ceiling(output_map).any()
     biases = np.where(probe.constant, probe.means, centres)
-    if not len(logs):
-        builder.affine(_plus(mixing @ latent, biases))
-        yield builder.pairs
-        return
-
-    ranges = [
-        (t.min(axis=0) - 10, t.max(axis=0) + 10) for _, t in exponents(output_map, probe.z, logs)
-    ]
-    caps = np.concatenate(ranges, axis=1).clip(output_map.lower[logs], output_map.upper[logs])
-    middle = centres[logs].clip(*caps)
-    t = _plus(mixing[logs] @ latent, centres[logs] - middle)
-    plain = sparse.diags_array(1.0 * (output_map.signs == 0)) @ mixing
-    used = np.unique(plain.tocoo().col)
     biases[logs] = output_map.signs[logs] * np.exp(middle)
-    place = sparse.csr_array((biases[logs], (logs, np.arange(len(logs)))), (len(biases), len(logs)))
-    for width in 8.0 ** -np.arange(1, 9):
-        head = PowerLayers(power, builder.pairs.copy())
-        e, carried = _add_exp(head, t, caps - middle, width, latent[used])
-        head.affine(_plus(plain[:, used] @ carried + place @ e, biases))
+    plain = sparse.diags_array(1.0 * (output_map.signs == 0))
+
+    for width in 8.0 ** -np.arange(1, 9 if len(logs) or capped else 2):
+        head, z, m = PowerLayers(power, builder.pairs.copy()), latent, mixing
+        if capped:  # min(rest, c) = rest - (rest - c)_+, and the ramps join the latent values
+            pick, half, signs, room = ceilings(output_map, chaos.mean)
+            corner = sparse.diags_array(
+                width * np.hypot(room, pick @ abs(mixing).sum(axis=1)).clip(1e-300)
+            )
+            excess = signs @ corner.power(-1) @ _plus(pick @ mixing @ half @ latent, -room)
+            z = head.layer((latent, 1), (excess, 0))
+            m = sparse.hstack([mixing, -varying @ pick.T @ signs @ corner], "csr")
+        if len(logs):
+            t, used = _plus(m[logs] @ z, centres[logs] - middle), np.unique((plain @ m).tocoo().col)
+            e, z = _add_exp(head, t, caps - middle, width, z[used])
+            outputs = plain @ m[:, used] @ z + selection(logs, len(biases), biases[logs]).T @ e
+        else:
+            outputs = m @ z
+        head.affine(_plus(outputs, biases))
         yield head.pairs
 
 
 def compile_powers(chaos: HermiteChaos, output_map: OutputMap, tol: float, power: int) -> Layers:
     """Return the network of the whole chaos and its output map, with exp emulated within tol."""
-    probe = Probe.draw(chaos, output_map, tilts(chaos, output_map), min(tol, 1.0))
+    probe = Probe.draw(
+        chaos, output_map, tilts(chaos, output_map), min(tol, 1.0), cost=16 * power**2
+    )
     least = np.inf
     with np.errstate(over="ignore", invalid="ignore"):
         for balanced in (False, True):
