@@ -68,3 +68,18 @@ def test_evaluate_returns_everything_at_once(aquifer):
     assert_array_equal(jacobians, model.value_and_jacobian(y)[1])
     assert_array_equal(solution, model.with_observable(lq.Field())(y))
     assert model.evaluate(y[0])[1:] == (None, None)
+
+
+@pytest.mark.parametrize(
+    "observable", [MIXED[0], MIXED[:4], [*MIXED, lq.Field()]], ids=["one", "many", "field"]
+)
+def test_multigrid_agrees_with_cholesky(aquifer, observable):
+    direct, y = aquifer(observable, degree=2), np.random.default_rng(4).standard_normal((6, 7))
+    iterative = lq.ResponseMap(direct.kl_modes, observable, direct.pde, method="multigrid")
+    assert (direct.method, iterative.method) == ("cholesky", "multigrid")
+    with lq.threads(2):
+        results = iterative.evaluate(y, jacobian=True, solution=True)
+    for found, expected in zip(results, direct.evaluate(y, True, True), strict=True):
+        assert_allclose(found, expected, atol=1e-10)
+    assert_array_equal(iterative(y[4]), results.values[4])
+    assert (np.abs(results.values - direct(y)) <= iterative.round_off(results.values)).all()

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lognormal_uq as lq
-from lognormal_uq.storage import read_state, write_state
+from lognormal_uq.storage import fingerprint, read_state, write_state
 
 OUTPUTS = [lq.Outflow("west"), lq.PointValues([[0.4, 0.6], [0.2, 0.2]], names=["a/b", "c"])]
 Y = np.random.default_rng(0).standard_normal((70, 7))
@@ -86,6 +86,7 @@ def test_a_stored_model_gives_the_same_bits(aquifer, tmp_path, degree):
         loaded = lq.ResponseMap.from_state(read_state(file))
     rebuilt = lq.ResponseMap(model.kl_modes, loaded.observable, loaded.pde)
     for copy in (loaded, pickle.loads(pickle.dumps(model)), rebuilt):
+        assert fingerprint(copy.state()) == fingerprint(model.state())
         assert (copy.names, copy.description) == (model.names, model.description)
         for found, expected in zip(copy.evaluate(Y, 1, 1), model.evaluate(Y, 1, 1), strict=True):
             assert_array_equal(found, expected)
@@ -100,6 +101,7 @@ def test_functions_are_stored_as_their_values():
     model = lq.ResponseMap(MODES, lq.Functional(lambda v, w: v * w.x[0]), pde)
     copy = pickle.loads(pickle.dumps(model))
     assert copy.pde is copy.observable is None
+    assert fingerprint(copy.state()) == fingerprint(model.state())
     assert_array_equal(copy(Y[:, :2]), model(Y[:, :2]))
 
 

@@ -160,8 +160,8 @@ def _mode_loads(
 
 def _add_products(e: Emitter, z: Lanes, first: Value, count: Value, r: Lanes, out: Lanes) -> None:
     """Add z[first:first + count]^T r to out (outputs, modes), a tile at a time."""
-    for modes in e.range(0, r.shape[0]):
-        for outputs in e.range(0, z.shape[0]):
+    for outputs in e.range(0, z.shape[0]):
+        for modes in e.range(0, r.shape[0]):
             left, right = z.row(outputs).row(first), r.row(modes)
             places = [out.row(outputs * TILE + i) + modes * TILE for i in range(TILE)]
             tile = [e.sums(TILE) for _ in places]

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Array, IntArray
+from ..core.arrays import Array, BoolArray, IntArray
 from ..core.memory import require_memory
+from ..core.streams import generator
 from ..core.threads import spans
-from ..linalg import TILE, Laplacian, Method
-from ..linalg.modes import POINTS
+from ..linalg import TILE, Analysis, Laplacian, Method
+from ..linalg.modes import LOG_LIMIT, POINTS
 from .readout import Readout
 from .stiffness import Edges, join
 from .system import System
@@ -42,19 +44,18 @@ class Layout:
     the fixed nodes. The points follow the elimination too; the last of them has a = 1.
     """
 
-    def __init__(
-        self, system: System, log_mean: Array, psi: Array, method: Method | None = None
-    ) -> None:
+    def __init__(self, system: System, log_mean: Array, psi: Array, method: str) -> None:
         self.system, self.n_modes = system, len(psi)
         n_nodes, fixed = len(system.load), system.fixed
-        self.free = np.setdiff1d(np.arange(n_nodes), fixed)
-        n = self.n_free = len(self.free)
+        is_free = np.ones(n_nodes + 1, dtype=bool)
+        is_free[fixed] = is_free[-1] = False
+        n = self.n_free = int(is_free.sum())
         self.n_slots = n_nodes + 2
-        self.number = np.full(n_nodes + 1, n)
-        self.number[self.free] = np.arange(n)
-        self.method = method or Method(self._laplacian(system.edges, -1))
-        self.slot = self.method.position[self.number]
-        self.slot[fixed] = n + 2 + np.arange(len(fixed))
+        laplacian = _laplacian(system, is_free)
+        analysis = Analysis(laplacian, method)
+        self._position = analysis.tree.position[:n]
+        self.slot = np.full(n_nodes + 1, n)
+        self.slot[is_free], self.slot[fixed] = self._position, n + 2 + np.arange(len(fixed))
 
         i, j, point, weight = system.edges
         i, j = self.slot[i], self.slot[j]
@@ -62,35 +63,15 @@ class Layout:
         np.minimum.at(first_use, point, np.minimum(i, j))
         distinct, copy_of = _distinct_points(log_mean, psi)
         order = np.argsort(first_use[distinct], kind="stable")
-        self.n_points = (len(order) // POINTS + 1) * POINTS
-        self.one = self.n_points - 1
+        self.log_mean, self.psi = _padded(log_mean, psi, distinct[order])
+        self.n_points, self.one = len(self.psi), len(self.psi) - 1
         place = np.r_[np.argsort(order)[copy_of], self.one]
         self.edges = join(Edges(i, j, place[point], weight))
-        self.laplacian = self._laplacian(system.edges._replace(point=self.edges.point), self.one)
 
-        shape = self.n_points, -(-self.n_modes // TILE) * TILE
-        what = f"A model with {self.n_modes:,} modes at {len(order):,} points"
-        require_memory(8 * shape[0] * shape[1], what, "use fewer modes or cells")
-        self.psi, self.log_mean = np.zeros(shape), np.zeros(self.n_points)
-        chosen = distinct[order]
-        self.log_mean[: len(order)] = log_mean[chosen]
-        for modes in spans(self.n_modes, 16):
-            self.psi[: len(order), modes] = np.take(psi[modes], chosen, axis=1).T
-
-    def _laplacian(self, edges: Edges, one: int) -> Laplacian:
-        """An edge to a fixed node leaks to the ground, and loads the free end."""
-        n, system = self.n_free, self.system
-        values = np.zeros(len(self.number))
-        values[system.fixed] = system.values
-        i, j = self.number[edges.i], self.number[edges.j]
-        near, far = np.minimum(i, j), np.maximum(i, j)
-        pull = edges.weight * (values[edges.i] + values[edges.j])
-        terms = join(
-            Edges(near, far, edges.point, edges.weight).take(near < n),
-            Edges(near, far + 1, edges.point, pull).take((near < n) & (pull != 0)),
-            Edges(np.arange(n), np.full(n, n + 1), np.full(n, one), system.load[self.free]),
-        )
-        return Laplacian(n, *terms.take(terms.weight != 0))
+        y = generator(0, "typical").standard_normal(self.psi.shape[1])
+        logs = np.array([self.log_mean, self.log_mean + np.einsum("pj,j->p", self.psi, y)])
+        laplacian = replace(laplacian, parameter=place[laplacian.parameter])
+        self.method = Method(laplacian, analysis, *np.exp(logs.clip(-LOG_LIMIT, LOG_LIMIT)))
 
     @cached_property
     def varying(self) -> Edges:
@@ -144,7 +125,7 @@ class Layout:
                 n_outputs, reactions.row, reactions.data, held, *np.full((len(held), 2), (n, one)).T
             ),
             readout.offset + readout.reactions @ self.system.load,
-            np.flatnonzero(np.isin(self.method.position[:n], plus)),
+            np.flatnonzero(np.isin(self._position, plus)),
         )
 
 
@@ -161,6 +142,34 @@ class Reading(NamedTuple):
     """The unknowns that the outputs depend on."""
 
 
+def _laplacian(system: System, is_free: BoolArray) -> Laplacian:
+    """Return the free nodes' equations. An edge to a fixed node leaks to the ground, and loads."""
+    n, edges = int(is_free.sum()), system.edges
+    number, values = np.where(is_free, np.cumsum(is_free) - 1, n), np.zeros(len(is_free))
+    values[system.fixed] = system.values
+    i, j = number[edges.i], number[edges.j]
+    near, far = np.minimum(i, j), np.maximum(i, j)
+    pull = edges.weight * (values[edges.i] + values[edges.j])
+    terms = join(
+        Edges(near, far, edges.point, edges.weight).take(near < n),
+        Edges(near, far + 1, edges.point, pull).take((near < n) & (pull != 0)),
+        Edges(np.arange(n), np.full(n, n + 1), np.full(n, -1), system.load[is_free[:-1]]),
+    )
+    return Laplacian(n, *terms.take(terms.weight != 0))
+
+
+def _padded(log_mean: Array, psi: Array, points: IntArray) -> tuple[Array, Array]:
+    """Return log_mean and psi^T at these points, with zeros to fill blocks and at least one row."""
+    shape = (len(points) // POINTS + 1) * POINTS, -(-len(psi) // TILE) * TILE
+    what = f"A model with {len(psi):,} modes at {len(points):,} points"
+    require_memory(8 * shape[0] * shape[1], what, "use fewer modes or cells")
+    mean, modes = np.zeros(shape[0]), np.zeros(shape)
+    mean[: len(points)] = log_mean[points]
+    for some in spans(len(points), 1 + 2**17 // len(psi)):
+        modes[some, : len(psi)] = np.take(psi, points[some], axis=1).T
+    return mean, modes
+
+
 def _both_ways(edges: Edges) -> Edges:
     return join(edges, edges._replace(i=edges.j, j=edges.i))
 
@@ -171,7 +180,7 @@ def _distinct_points(log_mean: Array, psi: Array) -> tuple[IntArray, IntArray]:
     A field that is constant by zones then costs as little as its zones.
     """
     key = log_mean.copy()
-    for weight, mode in zip(np.random.default_rng(0).uniform(1, 2, len(psi)), psi, strict=True):
+    for weight, mode in zip(generator(0, "key").uniform(1, 2, len(psi)), psi, strict=True):
         key += weight * mode
     _, distinct, copy_of = np.unique(key, return_index=True, return_inverse=True)
     if 2 * len(distinct) <= len(key) and all(

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, IntArray, State, as_samples, finite
 from ..core.memory import require_memory
 from ..fields import KLModes
+from ..linalg import METHODS
 from .engine import Engine, Job
 from .equation import Diffusion
 from .errors import BREAKDOWN, OUT_OF_RANGE, SolveError
@@ -44,6 +45,7 @@ class ResponseMap:
     y is (n, n_modes), or (n_modes,) for one sample, which drops the first axis of each result. A
     sample's result does not depend on the batch or the threads. Samples that fail raise one
     `SolveError`. The default `pde` is the model problem, Diffusion(source=1.0, dirichlet=0.0).
+    `method` is "cholesky", "multigrid", or "auto" for the faster.
 
     `pde` and `observable` (a list) are None on a loaded model if they held a function.
     """
@@ -52,8 +54,16 @@ class ResponseMap:
     observable: list[Observable] | None
 
     def __init__(
-        self, kl_modes: KLModes, observable: Observables, pde: Diffusion | None = None
+        self,
+        kl_modes: KLModes,
+        observable: Observables,
+        pde: Diffusion | None = None,
+        *,
+        method: str = "auto",
     ) -> None:
+        if method not in METHODS:
+            raise ValueError(f"method={method!r} must be one of {', '.join(map(repr, METHODS))}.")
+        self._method = method
         if not isinstance(kl_modes, KLModes) or not isinstance(pde, Diffusion | None):
             raise ValueError(
                 "ResponseMap takes (KLModes, observable, Diffusion), not "
@@ -78,7 +88,7 @@ class ResponseMap:
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout(self._system, *self._coefficient)
+        return Layout(self._system, *self._coefficient, self._method)
 
     @cached_property
     def _engine(self) -> Engine:
@@ -108,8 +118,8 @@ class ResponseMap:
 
     @property
     def method(self) -> str:
-        """How the linear systems are solved: "cholesky" or "multigrid"."""
-        return self._layout.method.name
+        """How values are solved for: "cholesky" or "multigrid"."""
+        return self._layout.method.name()
 
     def __call__(self, y: ArrayLike) -> Array:
         """Return the outputs, (n, n_outputs)."""
@@ -254,13 +264,18 @@ class ResponseMap:
 
     def state(self) -> State:
         """Return the model as plain data, with functions as their assembled values."""
-        state = {"modes": self.kl_modes.state(), "description": self.description}
+        state = {
+            "modes": self.kl_modes.state(),
+            "description": self.description,
+            "method": self._method,
+        }
         state |= {"system": encode(self._system), "outputs": encode(self._outputs)}
         if self._inside is not None:
             state["inside"] = {"log_mean": self._inside[0], "psi": self._inside[1]}
-        for name, value in (("pde", self.pde), ("observable", self.observable)):
-            with suppress(NotDataError):
-                state[name] = encode(tuple(value) if isinstance(value, list) else value)
+        for name, value in (("pde", self.pde), ("observable", tuple(self.observable or ()))):
+            if value:
+                with suppress(NotDataError):
+                    state[name] = encode(value)
         return state
 
     @classmethod
@@ -268,6 +283,7 @@ class ResponseMap:
         """Return the model that `state` describes."""
         model = object.__new__(cls)
         model.kl_modes, model.description = KLModes.from_state(state["modes"]), state["description"]
+        model._method = state["method"]
         model._system, model._outputs = decode(state["system"]), decode(state["outputs"])
         inside, observable = state.get("inside"), decode(state.get("observable"))
         model._inside = inside and (inside["log_mean"], inside["psi"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..core.arrays import Array
@@ -13,7 +11,7 @@ from ..linalg.modes import exponentials
 from .kernels import observe
 from .layout import Layout, Reading
 
-_PROBES = 4
+_PROBES = 8
 
 
 def magnitudes(layout: Layout, reading: Reading) -> Array:
@@ -21,24 +19,25 @@ def magnitudes(layout: Layout, reading: Reading) -> Array:
 
     The error in v scales with the solution for loads made positive, in which nothing cancels.
     """
-    n, laplacian = layout.n_free, layout.laplacian
-    weight = np.where(laplacian.other > n, np.abs(laplacian.weight), laplacian.weight)
-    solver = layout.method.solver(replace(laplacian, weight=weight), wanted=reading.unknowns)
-    y = gaussian_rows(0, "round-off", 0, _PROBES, layout.n_modes)
+    n, solver = layout.n_free, layout.method.for_sizes(reading.unknowns)
+    half = gaussian_rows(0, "round-off", 0, _PROBES // 2, layout.n_modes)
+    probes = to_lanes(np.vstack([half, -half]), empty_lanes(_PROBES // LANES, layout.n_modes))
     starts, terms, weights = reading.values
-    factors, v = empty_lanes(1, solver.size), empty_lanes(1, layout.n_slots)
-    a, sums = empty_lanes(1, layout.n_points), empty_lanes(1, len(reading.offset))
+    workspace, v = empty_lanes(1, solver.size), np.zeros((1, layout.n_slots, LANES))
+    a, sums = empty_lanes(1, layout.n_points), empty_lanes(2, 1, len(reading.offset))
+    v[:, n + 2 :] = layout.system.values[:, None]
     largest = np.zeros(len(reading.offset))
-    for group in to_lanes(np.vstack([y, -y])):
+    for y in probes:
         bad = np.zeros((1, LANES))
-        exponentials(layout.psi, layout.log_mean, group[None], a, bad)
-        solver.factorize(a, factors, v, LANES)
-        v[:, n + 2 :] = layout.system.values[:, None]
-        total = np.zeros_like(sums[0])
-        for end in (0, 1):
+        exponentials(layout.psi, layout.log_mean, y[None], a, bad)
+        solver.factorize(a, workspace, v, LANES)
+        sizes = np.abs(v)
+        if layout.method.name() == "multigrid":  # an iteration's error is not local
+            sizes[:, :n] = sizes.max(axis=1, keepdims=True)
+        for end, out in enumerate(sums):
             one_end = terms.copy()
             one_end[:, 0], one_end[:, 1] = terms[:, end], n
-            observe(starts, one_end, np.abs(weights), a, np.abs(v), sums)
-            total += sums[0]
-        largest = np.fmax(largest, np.fmax.reduce(total[:, bad[0] == 0], axis=1, initial=0.0))
+            observe(starts, one_end, np.abs(weights), a, sizes, out)
+        totals = sums.sum(axis=(0, 1))[:, bad[0] == 0]
+        largest = np.fmax(largest, np.fmax.reduce(totals, axis=1, initial=0.0))
     return largest

@@ -1,16 +1,17 @@
 """Many sparse positive definite systems with one pattern, solved with one sample in each lane."""
 
-from .cholesky import Cholesky
 from .lanes import LANES, TILE, empty_lanes, from_lanes, to_lanes
-from .laplacian import Laplacian, Solver
-from .method import Method
+from .laplacian import Laplacian, Solve, Solver
+from .method import METHODS, Analysis, Method
 
 __all__ = [
     "LANES",
+    "METHODS",
     "TILE",
-    "Cholesky",
+    "Analysis",
     "Laplacian",
     "Method",
+    "Solve",
     "Solver",
     "empty_lanes",
     "from_lanes",

@@ -7,26 +7,32 @@ kept; the others share a stack, so that reading a few values needs little memory
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ..core.arrays import Array, IntArray
 from ..core.jit import kernel
-from ..core.memory import require_memory
+from ..core.memory import TooLargeError, require_memory
 from .elimination import factorize
 from .lanes import LANES
-from .laplacian import Laplacian
+from .laplacian import Laplacian, Solve
 from .substitution import substitute
 from .symbolic import Supernodes
 
-_CHUNK = 2048 // LANES
-_SPARE = 4  # vectors at the start of the storage, for the product of the ground and the load
+_REMEDY = 'use method="multigrid" or a coarser mesh'
+
+_CHUNK = 4096 // LANES
+_SPARE = 2  # vectors at the start of the storage, for the product of the ground and the load
 
 
 class Cholesky:
     """A `Solver` that finds at least the unknowns `wanted`.
 
-    `solve` takes loads that are zero outside the unknowns `loaded`. None means all of them.
+    Further loads must be zero outside the unknowns `loaded`. None means all of them.
     """
+
+    together = LANES
 
     def __init__(
         self,
@@ -50,10 +56,12 @@ class Cholesky:
         sequence = np.lexsort((m, k, height, chunk))
         bounds = np.r_[0, np.flatnonzero(is_top) + 1]
         filled = np.r_[0, np.cumsum((k * m)[sequence])]
-        sizes = -(-np.diff(filled[bounds]) // 4) * 4
+        sizes = np.diff(filled[bounds])
         chunk_parent = np.r_[chunk, len(sizes)][tree.parent[is_top]]
         base, opened = _allocate(chunk_parent, sizes, is_wanted[is_top] > 0)
-        self.size = int((base + sizes).max(initial=_SPARE))
+        # One sample alone needs a lane's share of this, and scratch for its tallest update.
+        scratch = ((k + 4) * (m + 3 * LANES)).max(initial=0) // (LANES - 1) + 1
+        self.size = int(max((base + sizes).max(initial=_SPARE), scratch))
         offset = np.empty_like(k)
         offset[sequence] = filled[:-1] + (base - filled[bounds[:-1]])[chunk]
 
@@ -63,7 +71,9 @@ class Cholesky:
         self._loaded = fronts[is_loaded[sequence] > 0]
         n_targets = int((m - k) @ (m - k - 1)) // 2
         needed = 4 * n_targets + 8 * LANES * self.size
-        require_memory(needed, f"Factorising {self._n:,} unknowns", "use a coarser mesh")
+        require_memory(needed, f"Factorising {self._n:,} unknowns", _REMEDY)
+        if LANES * self.size >= 2**32:
+            raise TooLargeError(f"A factor has {self.size:,} entries, more than fit; {_REMEDY}.")
         self._targets = np.empty(n_targets, dtype=np.uint32)
         places = np.empty(m.max(initial=0), dtype=int)
         arrays = tree.first, tree.start, tree.rows, owner, offset
@@ -86,14 +96,13 @@ class Cholesky:
         times = np.r_[opened, np.arange(len(sizes))]
         self._steps = steps.reshape(-1, 6)[np.argsort(times, kind="stable")]
 
-    def factorize(self, parameters: Array, factors: Array, x: Array, samples: int) -> None:
+    def factorize(self, parameters: Array, workspace: Array, x: Array, samples: int) -> Solve:
+        factors = workspace if samples > 1 else workspace.reshape(-1)
         plan = self._steps, self._places, self._weights, self._fronts, self._targets
         factorize(*plan, parameters, factors)
         x[:, : self._n] = 0.0
         substitute(self._loaded[:0], self._wanted, self._rows, self._n, 1, factors, x)
-
-    def solve(self, factors: Array, x: Array, samples: int) -> None:
-        substitute(self._loaded, self._wanted, self._rows, self._n, 0, factors, x)
+        return partial(substitute, self._loaded, self._wanted, self._rows, self._n, 0, factors)
 
 
 def _allocate(parent: IntArray, sizes: IntArray, kept: np.ndarray) -> tuple[IntArray, IntArray]:

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, get_type_hints
 
 from llvmlite import ir
@@ -24,27 +25,24 @@ from .lanes import LANES
 
 _INT = ir.IntType(64)
 _INT32 = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_DOUBLE = ir.DoubleType()
+_VECTOR = ir.VectorType(_DOUBLE, LANES)
 _BITS = ir.VectorType(_INT, LANES)
 
 
 def _operator(integer: str, real: str = "") -> Callable[[Value, Any], Value]:
     def apply(self: Value, other: Any) -> Value:
-        left = self.ir
-        instruction = getattr(self.e.builder, real if left.type == _VECTOR else integer)
-        return Value(self.e, instruction(left, _lower(other, left.type)))
+        e, kind = self.e, self.ir.type
+        if isinstance(other, Value) and other.ir.type == _VECTOR:
+            kind = _VECTOR
+        instruction = getattr(e.builder, integer if kind == _INT else real)
+        return Value(e, instruction(e.lower(self, kind), e.lower(other, kind)))
 
     return apply
 
 
-def _lower(value: Any, kind: Any) -> Any:
-    if isinstance(value, Value):
-        return value.ir
-    return kind([value] * LANES) if kind == _VECTOR else kind(value)
-
-
 class Value:
-    """An integer or a vector of doubles in the kernel."""
+    """An integer, a double or a vector of doubles in the kernel."""
 
     def __init__(self, e: Emitter, value: Any) -> None:
         self.e, self._value = e, value
@@ -57,13 +55,15 @@ class Value:
     __mul__ = __rmul__ = _operator("mul", "fmul")
     __sub__ = _operator("sub", "fsub")
     __floordiv__ = _operator("udiv")
-    __truediv__ = _operator("", "fdiv")
     __mod__ = _operator("urem")
+
+    def __rtruediv__(self, other: float) -> Value:
+        return Value(self.e, self.e.builder.fdiv(self.e.lower(other, self.ir.type), self.ir))
 
     def __lt__(self, other: Any) -> Value:
         left, builder = self.ir, self.e.builder
-        compare = builder.fcmp_ordered if left.type == _VECTOR else builder.icmp_signed
-        return Value(self.e, compare("<", left, _lower(other, left.type)))
+        compare = builder.icmp_signed if left.type == _INT else builder.fcmp_ordered
+        return Value(self.e, compare("<", left, self.e.lower(other, left.type)))
 
 
 class Variable(Value):
@@ -90,7 +90,7 @@ class Pointer:
         self.e, self.address, self.shape = e, address, shape
 
     def __add__(self, offset: Value | int) -> Any:
-        address = self.e.builder.gep(self.address, [_lower(offset, _INT)], inbounds=True)
+        address = self.e.builder.gep(self.address, [self.e.lower(offset, _INT)], inbounds=True)
         return type(self)(self.e, address, self.shape)
 
     def row(self, i: Value | int) -> Any:
@@ -107,34 +107,32 @@ class Indices(Pointer):
 
 
 class Numbers(Pointer):
-    """An array of doubles that all samples share: an item is read into every lane."""
-
-    def __getitem__(self, i: Value | int) -> Value:
-        builder, empty = self.e.builder, _VECTOR(ir.Undefined)
-        first = builder.insert_element(empty, builder.load((self + i).address), _INT32(0))
-        zeros = ir.VectorType(_INT32, LANES)(None)
-        return Value(self.e, builder.shuffle_vector(first, empty, zeros))
-
-
-class Lanes(Pointer):
-    """A lane array: an item is a vector, and `shape` leaves out the lanes."""
+    """An array of doubles. Beside a vector, an item stands in every lane."""
 
     def __getitem__(self, i: Value | int) -> Value:
         return Value(self.e, self.e.builder.load((self + i).address, align=8))
 
     def __setitem__(self, i: Value | int, value: Value | float) -> None:
-        self.e.builder.store(_lower(value, _VECTOR), (self + i).address, align=8)
+        item = self.e.lower(value, self.address.type.pointee)
+        self.e.builder.store(item, (self + i).address, align=8)
 
-    def at_double(self, offset: Value) -> Lanes:
-        """Start `offset` doubles later. Unlike a count of vectors, that fits in an x86 address."""
+    def scaled(self, offset: Value) -> Any:
+        """Start offset / LANES items later. That product, unlike the count, fits an x86 address."""
+        size = 8 if isinstance(self, Lanes) else 8 // LANES
         builder = self.e.builder
-        doubles = builder.bitcast(self.address, ir.DoubleType().as_pointer())
-        moved = builder.gep(doubles, [offset.ir], inbounds=True)
-        return Lanes(self.e, builder.bitcast(moved, _VECTOR.as_pointer()), self.shape)
+        start = builder.bitcast(self.address, cgutils.voidptr_t)
+        moved = builder.gep(start, [(offset * size).ir], inbounds=True)
+        return type(self)(self.e, builder.bitcast(moved, self.address.type), self.shape)
 
-    def prefetch(self) -> None:
-        pointer = self.e.builder.bitcast(self.address, cgutils.voidptr_t)
-        self.e.call("llvm.prefetch.p0", ir.VoidType(), pointer, *map(_INT32, (0, 3, 1)))
+    def as_lanes(self) -> Lanes:
+        return Lanes(self.e, self.e.builder.bitcast(self.address, _VECTOR.as_pointer()), self.shape)
+
+    def as_numbers(self) -> Numbers:
+        return Numbers(self.e, self.e.builder.bitcast(self.address, _DOUBLE.as_pointer()), [])
+
+
+class Lanes(Numbers):
+    """A lane array: an item is a vector, and `shape` leaves out the lanes."""
 
 
 class Emitter:
@@ -143,17 +141,32 @@ class Emitter:
     def __init__(self, builder: Any) -> None:
         self.builder = builder
 
+    def lower(self, value: Value | float, kind: Any) -> Any:
+        """Return a value or a Python number as LLVM's type `kind`."""
+        if not isinstance(value, Value):
+            return kind([value] * LANES) if kind == _VECTOR else kind(value)
+        if (given := value.ir).type == kind:
+            return given
+        empty, zeros = _VECTOR(ir.Undefined), ir.VectorType(_INT32, LANES)(None)
+        first = self.builder.insert_element(empty, given, _INT32(0))
+        return self.builder.shuffle_vector(first, empty, zeros)
+
     def integer(self, value: Value | int) -> Value:
-        return Value(self, _lower(value, _INT))
+        return Value(self, self.lower(value, _INT))
 
     def vector(self, value: Value | float) -> Value:
-        return Value(self, _lower(value, _VECTOR))
+        return Value(self, self.lower(value, _VECTOR))
 
-    def sums(self, count: int) -> list[Variable]:
-        return [Variable(self.vector(0.0)) for _ in range(count)]
+    def sums(self, count: int, like: Numbers | None = None) -> list[Variable]:
+        """Return variables that start at zero: vectors, or items of the array `like`."""
+        kind = _VECTOR if like is None else like.address.type.pointee
+        return [Variable(Value(self, kind(None))) for _ in range(count)]
 
-    def range(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
-        """Write a loop, whose body is what the caller writes for the one index yielded."""
+    def range(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Any]:
+        """Write a loop with the caller's body, or unroll it if its ends are Python integers."""
+        if isinstance(start, int) and isinstance(stop, int):
+            yield from range(start, stop, step)
+            return
         builder, last = self.builder, self.integer(stop)
         index = Variable(self.integer(start))
         test, body, after = (builder.append_basic_block() for _ in range(3))
@@ -166,6 +179,11 @@ class Emitter:
         builder.branch(test).set_metadata("llvm.loop", self._keep_rolled())
         builder.position_at_end(after)
 
+    def any_nonzero(self, values: Iterable[Value]) -> Value:
+        flags = [self.builder.fcmp_unordered("!=", v.ir, _VECTOR(None)) for v in values]
+        mask = self.builder.bitcast(reduce(self.builder.or_, flags), ir.IntType(LANES))
+        return Value(self, self.builder.icmp_unsigned("!=", mask, mask.type(0)))
+
     def _keep_rolled(self) -> Any:
         """Unrolling loops of a few trips costs both compile time and mispredicted branches."""
         module = self.builder.module
@@ -174,8 +192,11 @@ class Emitter:
         loop.operands = (loop, hint)
         return loop
 
-    def cases(self, value: Value, options: Iterable[int]) -> Iterator[int]:
+    def cases(self, value: Value | int, options: Iterable[int]) -> Iterator[int]:
         """Write the caller's body once for each option, to run if `value` equals it."""
+        if isinstance(value, int):
+            yield from [value] * (value in options)
+            return
         after = self.builder.append_basic_block()
         switch = self.builder.switch(value.ir, after)
         for option in options:
@@ -193,29 +214,31 @@ class Emitter:
 
     def select(self, condition: Value, yes: Value, no: Value | float) -> Value:
         chosen = yes.ir
-        return Value(self, self.builder.select(condition.ir, chosen, _lower(no, chosen.type)))
+        return Value(self, self.builder.select(condition.ir, chosen, self.lower(no, chosen.type)))
 
-    def min(self, a: Value, b: Value | int) -> Value:
-        return self.select(a < b, a, b)
+    def min(self, a: Any, b: Any) -> Any:
+        if isinstance(a, int) and isinstance(b, int):
+            return min(a, b)
+        return self.select(self.integer(a) < b, self.integer(a), b)
 
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
-        return self.builder.call(function, arguments)
-
-    def _lanewise(self, name: str, *arguments: Value | float) -> Value:
-        vectors = [_lower(argument, _VECTOR) for argument in arguments]
-        return Value(self, self.call(f"llvm.{name}.v{LANES}f64", _VECTOR, *vectors))
+    def _function(self, name: str, *arguments: Value | float) -> Value:
+        """Call an LLVM function, on vectors if any argument is one."""
+        wide = any(isinstance(a, Value) and a.ir.type == _VECTOR for a in arguments)
+        kind, suffix = (_VECTOR, f"v{LANES}f64") if wide else (_DOUBLE, "f64")
+        signature = ir.FunctionType(kind, [kind] * len(arguments))
+        module = self.builder.module
+        function = cgutils.get_or_insert_function(module, signature, f"llvm.{name}.{suffix}")
+        return Value(self, self.builder.call(function, [self.lower(a, kind) for a in arguments]))
 
     def fma(self, a: Value | float, b: Value | float, c: Value | float) -> Value:
         """Return a b + c, fused where the processor can."""
-        return self._lanewise("fmuladd", a, b, c)
+        return self._function("fmuladd", a, b, c)
 
     def sqrt(self, a: Value) -> Value:
-        return self._lanewise("sqrt", a)
+        return self._function("sqrt", a)
 
     def abs(self, a: Value) -> Value:
-        return self._lanewise("fabs", a)
+        return self._function("fabs", a)
 
     def as_exponent(self, a: Value) -> Value:
         """Return the power of two whose exponent field is the lowest bits of `a`."""
@@ -226,7 +249,8 @@ class Emitter:
 def routine(write: Callable[..., None]) -> Any:
     """Turn `write(e, ...)` into a numba intrinsic that takes the other arguments as one tuple.
 
-    Each argument is annotated as `Lanes`, `Numbers`, `Indices` or, for an integer, `Value`.
+    Each argument is annotated as `Lanes`, `Numbers`, `Indices` or, for an integer, `Value`. A
+    flat array given for `Lanes` holds one sample alone, and arrives as `Numbers`.
     """
     kinds = list(get_type_hints(write).values())[1:-1]
 
@@ -239,11 +263,12 @@ def routine(write: Callable[..., None]) -> Any:
                 continue
             array = context.make_array(given)(context, builder, value)
             shape = [Value(e, size) for size in cgutils.unpack_tuple(builder, array.shape)]
-            if kind is Lanes:
-                address = builder.bitcast(array.data, _VECTOR.as_pointer())
-                arguments.append(Lanes(e, address, shape[:-1]))
+            if kind is Indices:
+                arguments.append(Indices(e, array.data, shape))
+            elif kind is Numbers or given.ndim == 1:
+                arguments.append(Numbers(e, array.data, shape))
             else:
-                arguments.append(kind(e, array.data, shape))
+                arguments.append(Numbers(e, array.data, shape[:-1]).as_lanes())
         write(e, *arguments)
         return context.get_dummy_value()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Array, IntArray
+
+Solve = Callable[[Array], None]
+"""Replaces vectors of loads by their solutions."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,12 @@ class Solver(Protocol):
     """
 
     size: int
-    """The vectors of workspace, `factors`, that one group of samples needs."""
+    """The vectors of workspace that one group of samples needs."""
+    together: int
+    """How many samples take little longer than one."""
 
-    def factorize(self, parameters: Array, factors: Array, x: Array, samples: int) -> None:
-        """Fill `factors`, and write the solution to x, for the first `samples` lanes at least."""
+    def factorize(self, parameters: Array, workspace: Array, x: Array, samples: int) -> Solve:
+        """Write the solution to x, for the first `samples` lanes at least; NaN marks a failure.
 
-    def solve(self, factors: Array, x: Array, samples: int) -> None:
-        """Replace the loads in x by their solutions."""
+        Returns a function for further loads, which is valid until the workspace is used again.
+        """

@@ -51,7 +51,9 @@ def _exponentials(e: Emitter, psi: Numbers, mean: Numbers, y: Lanes, a: Lanes, b
         for groups in _pairs(e, y.shape[0]):
             for point in e.range(start, stop, POINTS):
                 rows = [psi.row(point + i) for i in range(POINTS)]
-                sums = [[Variable(mean[point + i]) for _ in groups] for i in range(POINTS)]
+                sums = [
+                    [Variable(e.vector(mean[point + i])) for _ in groups] for i in range(POINTS)
+                ]
                 for mode in e.range(0, y.shape[1]):
                     weights = [y.row(group)[mode] for group in groups]
                     for row, totals in zip(rows, sums, strict=True):

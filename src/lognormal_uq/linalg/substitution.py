@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.jit import kernel
-from .emit import Emitter, Indices, Lanes, Value, Variable, routine
+from .emit import Emitter, Indices, Lanes, Numbers, Value, Variable, routine
 from .lanes import TILE
 
 
@@ -24,7 +24,7 @@ def load_blocks(e: Emitter, vectors: Lanes, group: Value) -> Iterator[tuple[Valu
 
 
 def _forward(
-    e: Emitter, corner: Lanes, k: Value, rows: Indices, m: Value, width: int, x: Lanes, loads: int
+    e: Emitter, corner: Numbers, k: Value, rows: Indices, m: Value, width: int, x: Lanes, loads: int
 ) -> None:
     """Eliminate `width` columns that start at `corner` and have the m rows `rows`."""
     own = x + rows[0] * loads
@@ -45,7 +45,7 @@ def _forward(
 
 
 def _backward(
-    e: Emitter, corner: Lanes, k: Value, rows: Indices, m: Value, width: int, x: Lanes, loads: int
+    e: Emitter, corner: Numbers, k: Value, rows: Indices, m: Value, width: int, x: Lanes, loads: int
 ) -> None:
     """Solve for `width` columns that start at `corner` and have the m rows `rows`."""
     own = x + rows[0] * loads
@@ -76,20 +76,24 @@ def _substitute(
 ) -> None:
     for group in e.range(0, vectors.shape[0]):
         storage = factors.row(group)
-        for _, x, loads in load_blocks(e, vectors, group):
-            for s in e.range(0, loaded.shape[0]):
-                front = loaded + 4 * s
-                panel, k, m, rows = storage + front[0], front[1], front[2], all_rows + front[3]
+        for s in e.range(0, loaded.shape[0]):
+            front = loaded + 4 * s
+            panel, k, m, rows = storage + front[0], front[1], front[2], all_rows + front[3]
+            for _, x, loads in load_blocks(e, vectors, group):
                 for c in e.range(0, k, TILE):
                     for width in e.cases(e.min(k - c, TILE), range(1, TILE + 1)):
-                        _forward(e, panel + c * (k + 1), k, rows + c, m - c, width, x, loads)
+                        own = x + rows[c] * loads
+                        with e.when(e.any_nonzero(own[i] for i in range(width * loads))):
+                            _forward(e, panel + c * (k + 1), k, rows + c, m - c, width, x, loads)
+        for _, x, loads in load_blocks(e, vectors, group):
             for r in range(loads):
                 x[n * loads + r] = 0.0
                 x[(n + 1) * loads + r] = e.select(own_load < 1, e.vector(0.0), 1.0)
-            for s in e.range(fronts.shape[0] - 1, -1, -1):
-                front = fronts + 4 * s
-                panel, k, m, rows = storage + front[0], front[1], front[2], all_rows + front[3]
-                last = (k - 1) // TILE * TILE
+        for s in e.range(fronts.shape[0] - 1, -1, -1):
+            front = fronts + 4 * s
+            panel, k, m, rows = storage + front[0], front[1], front[2], all_rows + front[3]
+            last = (k - 1) // TILE * TILE
+            for _, x, loads in load_blocks(e, vectors, group):
                 for width in e.cases(k - last, range(1, TILE + 1)):
                     _backward(e, panel + last * (k + 1), k, rows + last, m - last, width, x, loads)
                 for c in e.range(last - TILE, -1, -TILE):

@@ -53,15 +53,28 @@ class Ordering:
         return float(below @ (below + 1)) / 2
 
 
-def order(laplacian: Laplacian) -> Ordering:
-    """Order the unknowns by nested dissection."""
-    n, graph = laplacian.n, laplacian.graph()
+def order(
+    laplacian: Laplacian, graph: sparse.csr_array, better_than: Ordering | None = None
+) -> Ordering:
+    """Order the unknowns by nested dissection, quickly, or search for a better order than that.
+
+    Orders from different seeds differ by a fifth in their work, which every sample repays.
+    """
+    if better_than is None:
+        return _dissect(laplacian, graph, nseps=1, ufactor=400, seed=0)
+    tries = 3 if laplacian.n < 30_000 else 1 if laplacian.n < 300_000 else 0
+    others = (
+        _dissect(laplacian, graph, nseps=4, ufactor=400 - 100 * i, seed=i) for i in range(tries)
+    )
+    return min([better_than, *others], key=lambda ordering: ordering.multiplications)
+
+
+def _dissect(laplacian: Laplacian, graph: sparse.csr_array, **options: int) -> Ordering:
+    n = laplacian.n
     position = np.arange(n + 2)
     if graph.nnz:
-        # On a small graph, trying several separators costs little and saves a tenth of the work.
-        options = pymetis.Options(seed=0, nseps=int(np.clip(100_000 // n, 1, 4)))
         adjacency = pymetis.CSRAdjacency(graph.indptr.astype(int), graph.indices.astype(int))
-        position[:n] = pymetis.nested_dissection(adjacency, options=options)[1]
+        position[:n] = pymetis.nested_dissection(adjacency, options=pymetis.Options(**options))[1]
     parent, counts = np.full(n, -1), np.zeros(n, dtype=int)
     lower = _lower_triangle(laplacian, position)
     _trace_rows(*lower, _owners(np.arange(n + 1)), parent, counts, np.empty(0, dtype=np.int32))
@@ -147,7 +160,7 @@ def _trace_rows(
 def _cycles(k: int, u: int) -> float:
     """Estimate the time to eliminate k columns with u rows below them."""
     multiplications = k * u * u / 2 + k * k * u / 2 + k * k * k / 6
-    return 40 + 0.5 * multiplications + 0.6 * u * u + 3.0 * k * (k + u)
+    return 10 + 0.5 * multiplications + 0.6 * u * u + 4.5 * k * (k + u)
 
 
 @kernel
