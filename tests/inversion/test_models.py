@@ -99,7 +99,7 @@ def test_delayed_acceptance_corrects_a_biased_screen(monkeypatch, quadrature):
     shifted = lq.HermiteChaos(biased.latent_chaos.indices, 1.04 * biased.latent_chaos.coefficients)
     biased.latent_chaos = shifted
     biased = lq.Surrogate.from_state(biased.state()).with_model(plain)
-    monkeypatch.setattr(screening, "_GOOD", 0.0)
+    monkeypatch.setattr(screening, "fit_near", lambda *_: None)
     with warnings.catch_warnings(action="ignore"):
         alone = lq.invert(biased, DATA, NOISE, exact=False)
     checked = lq.invert(biased, DATA, NOISE)
@@ -110,6 +110,7 @@ def test_delayed_acceptance_corrects_a_biased_screen(monkeypatch, quadrature):
 
 def test_the_solver_takes_over_where_no_refit_helps(monkeypatch, poor, quadrature):
     monkeypatch.setattr(screening, "fit_near", lambda *_: None)
+    monkeypatch.setattr(screening, "_USEFUL", 1.0)
     posterior = lq.invert(poor, DATA, NOISE, draws=200)
     assert posterior.run.method == "direct"
     assert standard_errors_off(posterior.samples, quadrature) < 4

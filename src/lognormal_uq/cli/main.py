@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import __version__
-from . import evaluate, example, fit, info, report
+from . import dataset, evaluate, example, fit, info, invert, report, serve
 from .console import say
 
 COMMANDS = {
@@ -19,6 +19,9 @@ COMMANDS = {
     "info": info,
     "eval": evaluate,
     "report": report,
+    "dataset": dataset,
+    "invert": invert,
+    "serve": serve,
 }
 
 

@@ -120,7 +120,8 @@ def write_dataset(
             return Dataset(path)
         for found, objection in objections.items():
             if objection is not None and (not overwrite or found.is_dir()):
-                raise ValueError(f"{objection} Choose another path, or ask to overwrite it.")
+                remedy = "delete it" if found.is_dir() else "pass overwrite=True (--overwrite)"
+                raise ValueError(f"{objection} Choose another path, or {remedy}.")
         if objections.get(partial, "absent") is not None:
             lay_out(partial, recipe, n_samples, state, identity)
         _fill(partial, recipe, n_samples, executor, progress)

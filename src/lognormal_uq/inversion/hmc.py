@@ -63,13 +63,13 @@ class Transition:
 def _steps(tuning: Tuning, n_chains: int, rng: np.random.Generator) -> tuple[int, Array]:
     """Draw the number of steps, which the chains share, and each chain's step size.
 
-    Random sizes break resonances. One trajectory in eight takes much shorter steps, so a chain can
-    enter and leave the narrow part of a funnel.
+    Random sizes break resonances. Up to one trajectory in eight takes much shorter steps, so that a
+    chain can enter and leave the narrow part of a funnel.
     """
-    n_steps = int(min(tuning.duration / tuning.step + rng.random(), tuning.max_steps))
-    n_steps = max(1, n_steps)
-    sizes = min(tuning.step, tuning.duration) * rng.uniform(0.6, 1.4, n_chains)
-    short = rng.random(n_chains) < 0.125 * min(1, (n_steps - 1) / 4)
+    n_steps = max(1, int(tuning.duration / tuning.step + rng.random()))
+    sizes = tuning.duration / n_steps * rng.uniform(0.75, 1.25, n_chains)
+    n_steps = min(n_steps, tuning.max_steps)
+    short = rng.random(n_chains) < 0.125 * min(1, (n_steps - 1) / 8)
     return n_steps, np.where(short, sizes * 10 ** -rng.random(n_chains), sizes)[:, None]
 
 

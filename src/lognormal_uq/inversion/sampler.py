@@ -22,7 +22,7 @@ from .hmc import Chains, Transition, Tuning, hmc_move
 from .optimum import STARTS, find_peaks
 from .posterior import Posterior, Run
 from .screening import Screen, screened_move, surrogate_errors, warm_up_screened
-from .warmup import QUARTER_TURN, WarmedUp, WarmUp, starting_points
+from .warmup import TURN, WarmedUp, WarmUp, starting_points
 
 Move = tuple[Array, Array, Transition]  # the chains' points, their log-densities, and what happened
 
@@ -130,12 +130,12 @@ def invert(
             peaks = find_peaks(target, rng)
             y = starting_points(target, peaks, shape[0], rng)
             warm_up = WarmUp(peaks[0], rng, bar.update)
-            tuning = Tuning(peaks[0], 0.5, QUARTER_TURN, max_steps)
+            tuning = Tuning(peaks[0], 0.5, TURN, max_steps)
             if target is given or len(peaks) > 1:
                 warmed: Screen | WarmedUp = warm_up.run(target, y, tuning, n_moves)
             else:
-                budget = int(np.clip(shape[0] * shape[1] * thin // 64, 192, 1024))
-                warmed = warm_up_screened(truth, given, warm_up, y, tuning, n_moves, budget)
+                total = shape[0] * shape[1] * thin
+                warmed = warm_up_screened(truth, given, warm_up, y, tuning, n_moves, total)
         if isinstance(warmed, Screen):
             moves = _screened_moves(truth, warmed, rng)
             method = "refitted" if warmed.refitted else "screened"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from .local_fit import fit_near
 from .warmup import WarmedUp, WarmUp, starting_points
 
 _PROBES = 128  # solves for each check of a surrogate
-_GOOD, _USEFUL = 0.65, 0.35  # shares of the screened proposals that the solver accepts
+_EXTRA_STEPS = 1.5
+_GOOD, _FAIR, _USEFUL = 0.85, 0.6, 0.35  # shares of the screened proposals that the solver accepts
+_LONG_RUN = 10_000  # moves of all chains that repay the refit of a fair surrogate
 _HOPELESS = 3.0  # the length of the error vector, in units of the noise
 
 
@@ -37,26 +39,21 @@ def screened_move(
 ) -> tuple[Chains, Array, Transition]:
     """Advance chains on `screen`, whose true log-densities are `exact`, keeping `truth` invariant.
 
-    The proposal is the end of a move on `screen`, or of two if they are short, so that it is
-    nearly independent of the start and the solve is well spent. Those moves are reversible, so
-    accepting with probability min(1, w' / w), w = truth / screen, gives detailed balance for `truth`
-    whatever the surrogate's error.
+    The move on `screen` is reversible, so accepting it with probability min(1, w' / w), where
+    w = truth / screen, gives detailed balance for `truth` whatever the surrogate's error.
     """
-    proposed, transitions = chains, []
-    for _ in range(2 if tuning.duration < 8 * tuning.step else 1):
-        proposed, transition = hmc_move(screen, proposed, tuning, rng)
-        transitions.append(transition)
+    # Steps on the surrogate are cheap: a few more keep it from wasting the chain's turn.
+    tuning = replace(tuning, step=1 / (1 / tuning.step + _EXTRA_STEPS / tuning.duration))
+    proposed, transition = hmc_move(screen, chains, tuning, rng)
     proposed_exact = exact.copy()
-    if (moved := np.any([t.accepted for t in transitions], axis=0)).any():
+    if (moved := transition.accepted).any():
         proposed_exact[moved] = truth(proposed.y[moved])
     log_ratio = (proposed_exact - proposed.log_density) - (exact - chains.log_density)
-    probability = moved * np.exp(np.minimum(log_ratio, 0))
-    accepted = rng.random(len(exact)) < probability
-    diverged = np.any([t.diverged for t in transitions], axis=0)
+    accepted = moved & (-rng.standard_exponential(len(exact)) < log_ratio)
     return (
         chains.replaced(accepted, proposed),
         np.where(accepted, proposed_exact, exact),
-        Transition(probability, accepted, diverged, sum(t.n_steps for t in transitions)),
+        replace(transition, accepted=accepted),
     )
 
 
@@ -73,10 +70,10 @@ def surrogate_errors(truth: LogPosterior, screen: LogPosterior, y: Array) -> tup
     return np.sqrt(np.mean((exact - approximate) ** 2, axis=0)), float(shift)
 
 
-def _acceptance(truth: LogPosterior, screen: LogPosterior, draws: Array) -> float:
+def _acceptance(truth: LogPosterior, screen: Screen) -> float:
     """Predict the solver's acceptance rate, E min(w, w') / E w, from draws of `screen`."""
-    y = spread_out(draws, _PROBES)
-    log_weights = truth(y) - screen(y)
+    y = spread_out(screen.warmed.draws, _PROBES)
+    log_weights = truth(y) - screen.density(y)
     if not np.isfinite(log_weights.max()):
         return 0.0
     weights = np.exp(log_weights - log_weights.max())
@@ -90,25 +87,26 @@ def warm_up_screened(
     y: Array,
     tuning: Tuning,
     n_moves: int,
-    refit_solves: int,
+    total_moves: int,
 ) -> Screen | WarmedUp:
     """Warm up on the surrogate if it is fine enough near the posterior, or else on a refit of it.
 
-    If even the refit would have most proposals rejected, return chains warmed up on `truth`.
+    If both would have most proposals rejected, return chains warmed up on `truth`. `total_moves`,
+    the length of the run to come over all chains, decides what a refit may cost.
     """
+    best, rate = None, 0.0
     probes = starting_points(truth, [warm_up.laplace], _PROBES // 2, warm_up.rng)
     if np.linalg.norm(surrogate_errors(truth, surrogate, probes)[0]) < _HOPELESS:
-        warmed = warm_up.run(surrogate, y, tuning, n_moves)
-        if _acceptance(truth, surrogate, warmed.draws) >= _GOOD:
-            return Screen(surrogate, warmed, refitted=False)
-    located = warm_up.run(
-        truth, y, tuning, n_moves // 4
-    )  # a poor surrogate cannot say where to fit
+        best = Screen(surrogate, warm_up.run(surrogate, y, tuning, n_moves), refitted=False)
+        rate = _acceptance(truth, best)
+        if rate >= (_GOOD if total_moves >= _LONG_RUN else _FAIR):
+            return best
+    # A poor surrogate cannot say where to fit.
+    located = best.warmed if best and rate >= _FAIR else warm_up.run(truth, y, tuning, n_moves // 4)
     y, tuning = located.chains.y, located.tuning
-    seed = int(warm_up.rng.integers(2**62))
-    local = fit_near(truth, tuning.reference, located.draws, refit_solves, seed)
-    if local is not None:
-        warmed = warm_up.run(local, y, tuning, n_moves)
-        if _acceptance(truth, local, warmed.draws) >= _USEFUL:
-            return Screen(local, warmed, refitted=True)
-    return warm_up.run(truth, y, tuning, n_moves)
+    solves, seed = min(max(total_moves // 64, 192), 1024), int(warm_up.rng.integers(2**62))
+    if (local := fit_near(truth, tuning.reference, located.draws, solves, seed)) is not None:
+        refit = Screen(local, warm_up.run(local, y, tuning, n_moves), refitted=True)
+        if (refit_rate := _acceptance(truth, refit)) > rate:
+            best, rate = refit, refit_rate
+    return best if best and rate >= _USEFUL else warm_up.run(truth, y, tuning, n_moves)

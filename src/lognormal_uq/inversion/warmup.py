@@ -16,7 +16,9 @@ _ACCEPTANCE = 0.8
 _UNSTABLE = 6.0  # the penalty on a trajectory that blew up: chains stick where that happens
 _WINDOWS = (0.1, 0.15, 0.25, 0.4)  # shares of the warm-up; the rest tunes the step alone
 _KEPT_NUMBERS = 2**22  # of a window's draws
-QUARTER_TURN = np.pi / 2  # a Gaussian target is drawn afresh by a trajectory of this duration
+TURN = 0.6 * np.pi
+"""A trajectory's duration for a standard Gaussian target. pi / 2 would draw it afresh; a little
+more makes successive draws opposed, which offsets rejections at little cost to second moments."""
 
 
 def starting_points(
@@ -34,7 +36,7 @@ def starting_points(
 
 
 def _duration(reference: LowRankGaussian, y: Array) -> float:
-    """Return a quarter period of the direction that is widest in the whitened coordinates.
+    """Return the duration that suits the direction that is widest in the whitened coordinates.
 
     The direction is found on one half of the draws and measured on the other, since the largest
     eigenvalue of a sample covariance grows with the dimension by noise alone.
@@ -45,7 +47,7 @@ def _duration(reference: LowRankGaussian, y: Array) -> float:
         np.std(other @ np.linalg.eigh(half.T @ half)[1][:, -1])
         for half, other in ((first, second), (second, first))
     ]
-    return QUARTER_TURN * float(np.clip(np.mean(widths), 1, 8))
+    return TURN * float(np.clip(np.mean(widths), 1, 8))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,13 @@ from .assessment import (
     plot_spectrum,
 )
 from .maps import plot_cells, plot_field, plot_mesh
+from .posterior import (
+    plot_posterior_mean,
+    plot_posterior_std,
+    plot_residuals,
+    plot_trace,
+    posterior_figure,
+)
 
 __all__ = [
     "plot_cells",
@@ -18,6 +25,11 @@ __all__ = [
     "plot_held_out",
     "plot_mesh",
     "plot_network",
+    "plot_posterior_mean",
+    "plot_posterior_std",
+    "plot_residuals",
     "plot_sobol",
     "plot_spectrum",
+    "plot_trace",
+    "posterior_figure",
 ]
