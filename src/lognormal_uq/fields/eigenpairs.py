@@ -9,7 +9,7 @@ With cell sizes w, they are those of A = w^(1/2) C w^(1/2). A small A is formed.
    solution X of Q X = A Q, and a sample of the rows is enough to find it.
 
 The residual in step 3 measures the error. While it is too large, more landmarks are taken; once a
-landmark would stand for only a few cells, whole products with A improve the span instead.
+landmark would stand for only a few cells, Lanczos's method runs on A itself, a tile at a time.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from ..core.arrays import Array, IntArray
 from ..core.memory import require_memory
 from ..core.streams import generator
 from ..core.threads import spans, thread_map
-from .lanczos import largest_eigenpairs
+from .lanczos import lanczos, largest_eigenpairs
 from .zone import Zone, by_tiles
 
 _DIRECT = 4200
@@ -32,9 +32,9 @@ _DIRECT = 4200
 _NOISE = 1e-14
 """Eigenvalues below this share of the prior's variance are round-off."""
 
-_MOST_LANDMARKS, _CELLS_A_LANDMARK, _MOST_PRODUCTS = 14_000, 8, 12
-_AIM, _LIMIT = 0.006, 0.01
-"""The relative error of an eigenvalue that is aimed at, and the one that gets a warning."""
+_MOST_LANDMARKS, _CELLS_A_LANDMARK = 14_000, 8
+_AIM = 0.007
+"""The largest estimate of an eigenvalue's relative error that is accepted."""
 
 
 def eigenpairs(zone: Zone, n: int) -> tuple[Array, Array]:
@@ -49,19 +49,21 @@ def eigenpairs(zone: Zone, n: int) -> tuple[Array, Array]:
     most = min(_MOST_LANDMARKS, size // _CELLS_A_LANDMARK)
     while True:
         values, span, error = _sampled_ritz(zone, _extended(zone, n, landmarks), n, landmarks // 3)
-        if error <= _AIM or 1.5 * landmarks > most:
+        if error <= _AIM:
+            return values[:n], span[:, :n]
+        if 1.5 * landmarks > most:
             break
         del span
         landmarks = min(int(landmarks * np.clip(error / _AIM, 2, 4)), most)
-    if error > _AIM and size < 1.5 * _CELLS_A_LANDMARK * landmarks:
-        values, span, error = _subspace_iteration(zone, span, n)
-    if error > _LIMIT:
-        warnings.warn(
-            f"The covariance varies over so short a distance that the eigenvalues may be off by "
-            f"{error:.1%}, and {n} modes keep little of its variance; "
-            "use a longer correlation length or a smaller domain.",
-            stacklevel=2,
-        )
+    if most < _MOST_LANDMARKS:
+        del span
+        return _without_landmarks(zone, n)
+    warnings.warn(
+        f"The covariance varies over so short a distance that the eigenvalues may be off by "
+        f"{error:.1%} or more, and {n} modes keep little of its variance; "
+        "use a longer correlation length or a smaller domain.",
+        stacklevel=2,
+    )
     return values[:n], span[:, :n]
 
 
@@ -128,12 +130,6 @@ def _rows_of_product(zone: Zone, rows: IntArray | slice, span: Array) -> Array:
     return image
 
 
-def _ritz_pairs(zone: Zone, projected: Array) -> tuple[Array, Array]:
-    values, rotation = linalg.eigh((projected + projected.T) / 2, driver="evd")
-    real = np.flatnonzero(values > _NOISE * zone.prior_trace)[::-1]
-    return values[real], rotation[:, real]
-
-
 def _sampled_ritz(zone: Zone, span: Array, n: int, n_rows: int) -> tuple[Array, Array, float]:
     """Return the Ritz pairs, in place of `span`, and the first n's largest relative error."""
     if span.size == 0:
@@ -142,7 +138,9 @@ def _sampled_ritz(zone: Zone, span: Array, n: int, n_rows: int) -> tuple[Array, 
     rows, scale = _sample_rows(span, max(n_rows, 3 * span.shape[1]))
     sampled, image = scale * span[rows], scale * _rows_of_product(zone, rows, span)
     projected = linalg.solve(sampled.T @ sampled, sampled.T @ image, assume_a="pos")
-    values, rotation = _ritz_pairs(zone, projected)
+    values, rotation = linalg.eigh((projected + projected.T) / 2, driver="evd")
+    real = np.flatnonzero(values > _NOISE * zone.prior_trace)[::-1]
+    values, rotation = values[real], rotation[:, real]
     # Ritz values err by the square of the relative residual; sampling adds its standard error.
     residual = np.linalg.norm((image - sampled @ projected) @ rotation, axis=0)
     residual /= (values + 1e-9 * zone.prior_trace) * np.sqrt(1 - span.shape[1] / len(rows))
@@ -150,20 +148,19 @@ def _sampled_ritz(zone: Zone, span: Array, n: int, n_rows: int) -> tuple[Array, 
     return values, _times(span, rotation), float(error)
 
 
-def _subspace_iteration(zone: Zone, span: Array, n: int) -> tuple[Array, Array, float]:
-    """As `_sampled_ritz`, from whole products with A, for spectra that are nearly flat."""
-    image = span
-    for _ in range(_MOST_PRODUCTS):
-        span = image
-        _orthonormalise(span)
-        image = _rows_of_product(zone, slice(None), span)
-        values, rotation = _ritz_pairs(zone, span.T @ image)
-        span, image = _times(span, rotation), _times(image, rotation / values)
-        # The residual lies among eigenvalues near each Ritz value, which enlarges the error.
-        squares = np.einsum("ij,ij->j", image, image)[:n] - 1
-        if (error := 3 * float(squares.max())) <= _AIM:
-            break
-    return values, span, error
+def _without_landmarks(zone: Zone, n: int) -> tuple[Array, Array]:
+    """Return the eigenpairs from whole products with A, where cells barely resolve the field."""
+    size = len(zone.points)
+    require_memory(
+        16 * size * (6 * n + 512), f"Finding {n:,} modes of so short a covariance", "ask for fewer"
+    )
+    found = lanczos(
+        lambda rows: _rows_of_product(zone, slice(None), rows.T.copy()).T, size, n, _AIM, 64
+    )
+    values, vectors = (
+        found[:2] if found else _solve_lumped(zone, zone.points, zone.weights, n, _AIM)
+    )
+    return values[values > 0], vectors[values > 0].T
 
 
 def _times(tall: Array, small: Array) -> Array:

@@ -1,6 +1,8 @@
-"""The largest eigenpairs of a dense symmetric matrix."""
+"""The largest eigenpairs of a symmetric matrix or operator."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg
@@ -9,38 +11,46 @@ from ..core.arrays import Array
 from ..core.streams import generator
 from ..core.threads import spans, thread_map
 
-_BLOCK = 32
+Eigenpairs = tuple[Array, Array, float]
+"""The largest eigenvalues, their eigenvectors as rows, and the lowest Ritz value."""
 
 
-def largest_eigenpairs(matrix: Array, n: int, tol: float) -> tuple[Array, Array, float]:
-    """Return the n largest eigenvalues, their eigenvectors as rows, and the lowest Ritz value.
+def largest_eigenpairs(matrix: Array, n: int, tol: float) -> Eigenpairs:
+    """Return the n largest eigenpairs of a symmetric matrix, by the cheaper method."""
+
+    def product(rows: Array) -> Array:
+        return np.vstack(thread_map(lambda span: matrix[span] @ rows.T, spans(len(matrix), 512))).T
+
+    return lanczos(product, len(matrix), n, tol) or _largest(matrix, n)
+
+
+def lanczos(
+    product: Callable[[Array], Array], size: int, n: int, tol: float, width: int = 32
+) -> Eigenpairs | None:
+    """Return the n largest eigenpairs of the operator that `product` applies to rows.
 
     Block Lanczos with full reorthogonalisation works at the speed of matrix products and finds
-    repeated eigenvalues. It stops where each residual is `tol` times its eigenvalue.
+    repeated eigenvalues. It stops where each residual is `tol` times its eigenvalue, and gives up
+    with None once its basis would hold half of the space.
     """
-    size = len(matrix)
     basis, projected = np.empty((0, size)), np.empty((0, 0))
-    block = _orthonormal(generator(0, "modes").standard_normal((_BLOCK, size)), basis)
-    done, goal = 0, 2 * n + 4 * _BLOCK
-    while (goal := goal - goal % _BLOCK) <= size // 2:
+    block = _orthonormal(generator(0, "modes").standard_normal((width, size)), basis)
+    done, goal = 0, 2 * n + 4 * width
+    while (goal := goal - goal % width) <= size // 2:
         basis = np.pad(basis, ((0, goal - done), (0, 0)))
         projected = np.pad(projected, (0, goal - done))
-        for end in range(done + _BLOCK, goal + 1, _BLOCK):
-            basis[end - _BLOCK : end] = block
-            image = _product(matrix, block)
-            projected[end - _BLOCK : end, :end] = overlap = image @ basis[:end].T
+        for end in range(done + width, goal + 1, width):
+            basis[end - width : end] = block
+            image = product(block)
+            projected[end - width : end, :end] = overlap = image @ basis[:end].T
             image -= overlap @ basis[:end]
             block = _orthonormal(image, basis[:end])
         values, vectors, lowest = _largest(projected, n)
-        residuals = np.linalg.norm(vectors[:, -_BLOCK:] @ (image @ block.T), axis=1)
+        residuals = np.linalg.norm(vectors[:, -width:] @ (image @ block.T), axis=1)
         if (residuals <= tol * values + 1e-14 * values[0]).all():
             return values, vectors @ basis, lowest
-        done, goal = goal, goal + max(goal // 3, 2 * _BLOCK)
-    return _largest(matrix, n)
-
-
-def _product(matrix: Array, rows: Array) -> Array:
-    return np.vstack(thread_map(lambda span: matrix[span] @ rows.T, spans(len(matrix), 512))).T
+        done, goal = goal, goal + max(goal // 3, 2 * width)
+    return None
 
 
 def _orthonormal(rows: Array, basis: Array) -> Array:
@@ -56,6 +66,6 @@ def _orthonormal(rows: Array, basis: Array) -> Array:
             return rows
 
 
-def _largest(lower: Array, n: int) -> tuple[Array, Array, float]:
+def _largest(lower: Array, n: int) -> Eigenpairs:
     values, vectors = linalg.eigh(lower, driver="evd", check_finite=False)
     return values[: -n - 1 : -1], np.ascontiguousarray(vectors[:, : -n - 1 : -1].T), values[0]

@@ -63,7 +63,7 @@ def plot_held_out(surrogate: Surrogate, output: int | str = 0, ax: Axes | None =
         truth = held_out.values[:, i]
         ax.plot(truth, surrogate(held_out.y)[:, i], ".", color=BLUE, markersize=4)
         ax.axline((truth[0], truth[0]), slope=1, color=GREY, linewidth=0.8, zorder=0)
-    ax.locator_params(nbins=4)
+    ax.locator_params(nbins=3)
     return ax
 
 
@@ -93,7 +93,7 @@ def plot_distribution(
     ax.stairs(counts / (len(values) * np.diff(edges)), edges, fill=True, color=BLUE, alpha=0.75)
     for mark, style in zip(marks, (":", "-", ":"), strict=True):
         ax.axvline(mark, color="black", linestyle=style, linewidth=0.9)
-    ax.locator_params(axis="x", nbins=4)
+    ax.locator_params(axis="x", nbins=3)
     return ax
 
 
@@ -116,8 +116,9 @@ def plot_sobol(
     ax.bar(places - 0.2, indices.first[i, shown], 0.4, color=BLUE, label="first order")
     ax.bar(places + 0.2, indices.total[i, shown], 0.4, color=ORANGE, label="total")
     ax.set_xticks(places, [str(j + 1) for j in shown])
-    ax.set(xlabel="mode", ylabel="Sobol index", title=plain(surrogate.names[i]), ylim=(0, None))
-    ax.legend(fontsize="small", frameon=False)
+    ax.set(xlabel="mode", ylabel="Sobol index", title=plain(surrogate.names[i]))
+    ax.set_ylim(0, 1.3 * indices.total[i].max() or 1)
+    ax.legend(fontsize="small", frameon=False, ncols=2, handlelength=1, columnspacing=1, loc=1)
     return ax
 
 

@@ -67,7 +67,12 @@ def _picture(
 ) -> _Picture:
     """Draw panels `height` inches high, in rows of `columns`."""
     n_rows, columns = -(-len(draw) // columns), min(columns, max(len(draw), 2 * (height < 4)))
-    figure = Figure(figsize=(11, n_rows * height), dpi=130, layout="constrained")
+    figure = Figure(figsize=(11, n_rows * height), dpi=130)
+    if len(draw) > 6:  # fixed margins take half the time of a layout engine
+        margins = {"bottom": 0.5 / (n_rows * height), "top": 1 - 0.3 / (n_rows * height)}
+        figure.subplots_adjust(left=0.075, right=0.98, wspace=0.42, hspace=0.62, **margins)
+    else:
+        figure.set_layout_engine("compressed")
     for i, panel in enumerate(draw):
         ax = figure.add_subplot(n_rows, columns, i + 1)
         panel(ax=ax)

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.arrays import Array, as_samples
 from ..core.memory import require_memory
 from .numerals import parse_number
-from .tables import DELIMITERS, Table, as_name, heading, read_text, rows_of
+from .tables import DELIMITERS, Table, as_name, heading, is_total, read_text, rows_of
 
 _LABELS = ("name", "id", "label", "sample", "")
 Samples = tuple[Array, list[str] | None]
@@ -88,6 +88,8 @@ def _read_plain(path: Path, n_modes: int, encoding: str | None) -> Samples:
     if name is None:
         in_order = list(places.values()) == list(range(len(cells)))
         return as_samples(rows if in_order else rows[:, list(places.values())], n_modes)[0], None
+    if is_total(rows[str(name)][-1]):
+        raise ValueError("not a plain file")
     y = np.column_stack([rows[str(i)] for i in places.values()])
     return as_samples(y, n_modes)[0], [as_name(cell) for cell in rows[str(name)]]
 
@@ -107,11 +109,11 @@ def _read_spreadsheet(
                 table = Table(path, header, body, places, delimiter, decimal)
                 y = table.numbers(*(column for column in places if column != "name"))
                 return y, table.text("name") if "name" in table else None
-            if numbers := sum(map(_is_number, cells)):
-                widths.append(numbers)
-                if 2 * numbers >= len(cells) and delimiter != " ":
-                    break  # data of another width, and no title
+            numbers = sum(map(_is_number, cells))
+            widths.append(numbers or sum(heading(cell)[:1] == "y" for cell in cells))
+            if 2 * widths[-1] >= len(cells) or len(cells) >= max(n_modes, 2):
+                break  # no title, but a header or data for other modes
     raise ValueError(
-        f"{path} has rows of {max(widths)} numbers, but there are {n_modes} modes; give one column "
-        f"for each, with no header or under y1 to y{n_modes}. Names need a column headed 'name'."
+        f"{path} has {max(widths)} columns of samples, but there are {n_modes} modes; give one for "
+        f"each, with no header or under y1 to y{n_modes}. Names need a column headed 'name'."
     )

@@ -62,6 +62,7 @@ def _either(expected: str) -> Discriminator:
 _file_or_table = BeforeValidator(lambda value: {"file": value} if isinstance(value, str) else value)
 Number = Annotated[float, Tag("<>")]
 Numbers = Annotated[Number | Annotated[list[float], Tag("<list>")], _either("a number or a list")]
+Name = Annotated[str, Limits(min_length=1)]
 Points = list[list[float]]
 PartName = Annotated[
     Annotated[int, Tag("<>")] | Annotated[str, Tag("<text>")], _either("a name or a numeric tag")
@@ -142,7 +143,7 @@ class BoreholeTable(Section):
     log10_values: list[float] | None = None
     noise_std: Numbers | None = None
     log10_noise_std: Numbers | None = None
-    names: list[str] | None = None
+    names: list[Name] | None = None
 
 
 class BoreholeSheet(Sheet):
@@ -218,24 +219,24 @@ class SensorSheet(Sheet):
 class SensorTable(Section):
     kind: str
     points: Points
-    names: list[str] | None = None
+    names: list[Name] | None = None
 
 
 class OutflowTable(Section):
     kind: str
     boundary: PartName | None = None
-    name: str | None = None
+    name: Name | None = None
 
 
 class AverageTable(Section):
     kind: str
     region: PartName | None = None
-    name: str | None = None
+    name: Name | None = None
 
 
 class NodesTable(Section):
     kind: str
-    name: str | None = None
+    name: Name | None = None
 
 
 def _observable_form(table: Any) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,13 +40,20 @@ def text_cell(text: str) -> str:
 
 def as_name(cell: str) -> str:
     """Return a cell's text, without the apostrophe that `text_cell` adds."""
-    cell = " ".join(cell.split())
+    cell = unicodedata.normalize("NFC", " ".join(cell.split()))
     return cell[1:] if cell[:1] == "'" and _NOT_TEXT.fullmatch(cell[1:]) else cell
+
+
+def is_total(cell: str) -> bool:
+    """Return whether a row that starts with this cell adds up the others."""
+    return heading(cell) in ("total", "totals", "grand_total", "sum")
 
 
 def heading(cell: str) -> str:
     """Return a heading in lower case, with underscores, and without a unit in brackets."""
-    cell = re.sub(r"(?i)\b(ln|log10|log)\s*\((\w+)\)", r"\1_\2", cell)
+    cell = re.sub(
+        r"(?i)\b(ln|log10|log)\s*\((\w+)\)", r"\1_\2", unicodedata.normalize("NFKC", cell)
+    )
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*?[)\]]", "", cell).casefold()))
 
 
@@ -97,6 +105,8 @@ class Table:
             raise ValueError(f'decimal={self.decimal!r} must be "." or ",".')
         if not self.rows:
             raise ValueError(f"{self.path} has no rows below its header.")
+        if is_total(self.rows[-1][1][0]):
+            raise ValueError(f"{self.path}, line {self.rows[-1][0]}: remove this row of totals.")
         for line, cells in self.rows:
             if len(cells) > len(self.header):
                 raise ValueError(
