@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,7 +84,7 @@ def weighted_terms(
 
     def push(term: tuple[tuple[int, int], ...]) -> None:
         if term[-1][0] < len(b) and term[-1][1] <= MAX_DEGREE:
-            cost = sum(price[j] + r * np.log(k) for j, k in term)
+            cost = sum(price[j] + r * math.log(k) for j, k in term)
             heapq.heappush(heap, (round(cost, 9), sum(k for _, k in term), term))
 
     while heap and len(found) < n_terms and heap[0][0] <= limit + 1e-9:

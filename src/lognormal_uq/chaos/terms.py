@@ -6,14 +6,14 @@ j * 1024 + k, by increasing j, and is padded with zeros.
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..core.arrays import IntArray, finite
+from ..core.arrays import Array, IntArray, finite
+from ..core.jit import inline, kernel
 
 SHIFT = 10
 MAX_DEGREE = 2**SHIFT - 1
@@ -51,11 +51,10 @@ def as_indices(indices: Any) -> sparse.csr_array:
             f"indices holds the degree {degrees[bad][0]}; use whole numbers from 0 to {MAX_DEGREE}."
         )
     matrix = matrix.astype(np.int32)
-    first, inverse = distinct(from_indices(matrix))
-    if len(first) < len(inverse):
-        row = np.flatnonzero(first[inverse] != np.arange(len(inverse)))[0]
+    first = first_rows(from_indices(matrix))
+    if (repeats := np.flatnonzero(first != np.arange(len(first)))).size:
         raise ValueError(
-            f"rows {first[inverse[row]]} and {row} of indices are the same term; list each once."
+            f"rows {first[repeats[0]]} and {repeats[0]} of indices are the same term; list each once."
         )
     return matrix
 
@@ -80,35 +79,80 @@ def linear_terms(dim: int) -> Terms:
     return np.concatenate([[0], (np.arange(dim) << SHIFT) + 1]).astype(np.int32)[:, None]
 
 
-@lru_cache(maxsize=8)
-def _mode_keys(bits: int) -> Keys:
-    return np.random.PCG64(0).random_raw(1 << bits)
+@inline
+def unit_key(j: int) -> np.uint64:
+    """Return a fixed pseudo-random number for j, by the SplitMix64 finaliser."""
+    x = np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@kernel
+def _keys(terms: Terms, keys: Keys, below: Keys) -> None:
+    for t in range(len(terms)):
+        for s in range(terms.shape[1]):
+            code = terms[t, s]
+            keys[t] += unit_key(code >> SHIFT) * np.uint64(code & MAX_DEGREE)
+        for s in range(below.shape[1]):
+            below[t, s] = keys[t] - unit_key(terms[t, s] >> SHIFT)
+
+
+def keys_of(terms: Terms) -> Keys:
+    """Return sum_j nu_j r_j mod 2^64, for fixed pseudo-random r_j.
+
+    Among a million terms, two share a key with probability below 1e-7.
+    """
+    keys = np.zeros(len(terms), np.uint64)
+    _keys(np.ascontiguousarray(terms), keys, np.empty((0, 0), np.uint64))
+    return keys
 
 
 def unit_keys(modes: IntArray) -> Keys:
     """Return the keys of e_j."""
-    return _mode_keys(max(12, int(modes.max(initial=0)).bit_length()))[modes]
+    return keys_of(((modes << SHIFT) + 1).astype(np.int32)[:, None])
 
 
-def keys_of(terms: Terms) -> Keys:
-    """Return sum_j nu_j r_j mod 2^64 for fixed random r_j, so that key(mu + nu) is their keys' sum.
-
-    Among a million terms, two share a key with probability below 1e-7.
-    """
-    return np.einsum("ts,ts->t", unit_keys(modes_of(terms)), degrees_of(terms).astype(np.uint64))
-
-
-def distinct(terms: Terms) -> tuple[IntArray, IntArray]:
-    """Return the first row of each distinct term, and each row's position among those."""
-    _, first, inverse = np.unique(keys_of(terms), return_index=True, return_inverse=True)
-    return first, inverse
+@kernel
+def _find(keys: Keys, wanted: Keys, slots: IntArray, found: IntArray) -> None:
+    """Look up by open addressing. Slots are a power of two in number, and start as -1."""
+    mask = np.uint64(len(slots) - 1)
+    for i in range(len(keys) + len(wanted)):
+        key = keys[i] if i < len(keys) else wanted[i - len(keys)]
+        slot = (key >> np.uint64(24)) & mask
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = (slot + np.uint64(1)) & mask
+        if i >= len(keys):
+            found[i - len(keys)] = slots[slot]
+        elif slots[slot] < 0:
+            slots[slot] = i
 
 
 def find(keys: Keys, wanted: Keys) -> IntArray:
-    """Return the position of each wanted key in `keys`, or -1."""
-    order = np.argsort(keys)
-    found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-    return np.where(keys[found] == wanted, found, -1)
+    """Return the first position of each wanted key in `keys`, or -1."""
+    found = np.empty(wanted.shape, np.intp)
+    _find(keys, wanted.ravel(), np.full(4 << len(keys).bit_length(), -1, np.int32), found.ravel())
+    return found
+
+
+def first_rows(terms: Terms) -> IntArray:
+    """Return, for each row, the first row that holds the same term."""
+    keys = keys_of(terms)
+    return find(keys, keys)
+
+
+def distinct(terms: Terms) -> tuple[IntArray, IntArray]:
+    """Return the rows that hold a term for the first time, and each row's position among those."""
+    first = first_rows(terms)
+    new = first == np.arange(len(terms))
+    return np.flatnonzero(new), (new.cumsum() - 1)[first]
+
+
+def backward(terms: Terms, among: Terms) -> IntArray:
+    """Return, for each factor j of each term nu, the row of `among` that is nu - e_j, or -1."""
+    below = np.empty(terms.shape, np.uint64)
+    _keys(np.ascontiguousarray(terms), np.zeros(len(terms), np.uint64), below)
+    return np.where(terms > 0, find(keys_of(among), below), -1)
 
 
 def stack(*sets: Terms) -> Terms:
@@ -121,36 +165,58 @@ def stack(*sets: Terms) -> Terms:
     return joined
 
 
-def _tidy(terms: Terms) -> Terms:
-    """Sort each row's factors, dropping those of degree 0 and the columns left empty."""
-    shifted = np.where(degrees_of(terms) > 0, terms - 1, -1).view(np.uint32)
-    shifted.sort(axis=1)
-    tidy = shifted.view(np.int32) + np.int32(1)
-    return tidy[:, : max(1, np.count_nonzero(tidy.any(axis=0)))]
+@kernel
+def _moved(terms: Terms, rows: IntArray, modes: IntArray, step: int, out: Terms) -> int:
+    widest = 1
+    for t in range(len(rows)):
+        change, n = modes[t] << SHIFT, 0
+        for s in range(terms.shape[1]):
+            code = terms[rows[t], s]
+            if code == 0:
+                break
+            if 0 <= change <= code:
+                if code - change > MAX_DEGREE:
+                    out[t, n], n = change + step, n + 1
+                else:
+                    code += step
+                change = -1
+            if code & MAX_DEGREE:
+                out[t, n], n = code, n + 1
+        if change >= 0:
+            out[t, n], n = change + step, n + 1
+        widest = max(widest, n)
+    return widest
 
 
-def raised(terms: Terms, modes: IntArray) -> Terms:
-    """Return nu + e_j for each row nu and its mode j."""
-    present = (modes_of(terms) == modes[:, None]) & (terms > 0)
-    new = np.where(present.any(axis=1), 0, (modes << SHIFT) + 1)
-    return _tidy(np.column_stack([terms + present, new]).astype(np.int32))
+def moved(terms: Terms, rows: IntArray, modes: IntArray, step: int) -> Terms:
+    """Return nu + step e_j for the terms nu in these rows, each with its mode j."""
+    out = np.zeros((len(rows), terms.shape[1] + 1), np.int32)
+    rows, modes = (np.ascontiguousarray(numbers, np.intp) for numbers in (rows, modes))
+    return out[:, : _moved(np.ascontiguousarray(terms), rows, modes, step, out)].copy()
 
 
 def lowered(terms: Terms, columns: IntArray) -> Terms:
     """Return nu - e_j for each row nu, with j the mode of the factor in the given column."""
-    lower = terms.copy()
-    lower[np.arange(len(terms)), columns] -= 1
-    return _tidy(lower)
+    rows = np.arange(len(terms))
+    return moved(terms, rows, modes_of(terms[rows, columns]), -1)
+
+
+def mode_sums(terms: Terms, values: Array, dim: int) -> Array:
+    """Return sum_nu nu_j values_nu for each mode j."""
+    return np.bincount(modes_of(terms).ravel(), (degrees_of(terms) * values[:, None]).ravel(), dim)
+
+
+def total_degrees(terms: Terms) -> IntArray:
+    """Return |nu| for each term."""
+    return np.einsum("ts->t", degrees_of(terms))
 
 
 def downward_closure(terms: Terms) -> Terms:
-    """Return the given distinct terms, followed by every other mu <= nu and by 0 if missing."""
+    """Return the given distinct terms, followed by every other mu <= nu."""
     closed = frontier = terms
     while len(frontier):
-        rows, columns = np.nonzero(frontier)
-        below = keys_of(frontier)[rows] - unit_keys(modes_of(frontier[rows, columns]))
-        below, first = np.unique(below, return_index=True)
-        new = first[find(keys_of(closed), below) < 0]
-        frontier = lowered(frontier[rows[new]], columns[new])
+        rows, columns = np.nonzero((frontier > 0) & (backward(frontier, closed) < 0))
+        frontier = lowered(frontier[rows], columns)
+        frontier = frontier[distinct(frontier)[0]]
         closed = stack(closed, frontier)
     return closed

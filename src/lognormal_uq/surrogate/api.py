@@ -117,6 +117,7 @@ def fit_chaos(
     checkpoint: StrPath | None = None,
     executor: Any = None,
     progress: bool | None = None,
+    warn: bool = True,
 ) -> Surrogate:
     """Fit any function of len(b) standard Gaussians, with the options of `fit_surrogate`.
 
@@ -127,13 +128,15 @@ def fit_chaos(
             make each sample worth many.
         names: The outputs' names.
         groups: A label for each output; outputs with one label pool their error, as a field does.
+        warn: Whether ending short of `tol` gives a `ConvergenceWarning`.
     """
     weights = as_weights(b)
     terms = _fixed_terms(indices, len(weights))
     options = Options(tol, max_solves, test_solves, transform, activation, seed, terms)
     subject = Subject(as_function(function, value_and_jacobian, len(weights)), weights, names, groups)
     surrogate = _fit(subject, options, checkpoint, executor, progress)
-    warn_unless_converged(surrogate.report)
+    if warn:
+        warn_unless_converged(surrogate.report)
     return surrogate
 
 

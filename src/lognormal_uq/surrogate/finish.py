@@ -9,6 +9,7 @@ import numpy as np
 from ..network import AccuracyError, Layers, compile_layers
 from .fit.assessment import assess
 from .fit.loop import Outcome
+from .fit.samples import Sample
 from .fit.task import Options
 from .report import Report
 from .subject import Subject
@@ -16,9 +17,9 @@ from .subject import Subject
 
 def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layers, float]:
     """Return a network that adds at most a tenth to the chaos's held-out error, and its error."""
-    mapped, held_out, error = outcome.mapped, outcome.held_out, outcome.assessment.errors.max()
+    mapped, held_out, error = outcome.mapped, Sample.of([outcome.test]), outcome.assessment.errors.max()
     allowed = min(1.08 * error, options.tol if outcome.converged else np.inf)
-    tol = float(np.clip(0.3 * (error if np.isfinite(error) else outcome.progress.estimate), 1e-11, 0.1))
+    tol = float(np.clip(0.3 * (error if np.isfinite(error) else outcome.progress.errors.max()), 1e-11, 0.1))
     for attempts_left in (3, 2, 1, 0):
         try:
             layers = compile_layers(mapped.latent_chaos, tol, activation, mapped.output_map)
@@ -55,11 +56,11 @@ def finish(outcome: Outcome, subject: Subject, options: Options) -> dict[str, An
         converged=outcome.converged,
         reason=outcome.reason,
         solves=progress.solves,
-        test_solves=len(outcome.held_out.y),
+        test_solves=len(outcome.test.y),
         n_terms=mapped.latent_chaos.n_terms,
         n_logarithmic=int(np.count_nonzero(mapped.output_map.signs)),
         history=progress.history,
-        held_out=outcome.held_out,
+        held_out=Sample.of([outcome.test]),
         **extras,
     )
     return {

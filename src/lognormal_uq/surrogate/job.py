@@ -11,8 +11,9 @@ from ..core.arrays import Array, State
 from ..core.progress import progress_bar
 from ..parallel import check_executor, distribute
 from .finish import finish
-from .fit.loop import Fit, Progress
+from .fit.loop import Fit
 from .fit.oracle import Oracle
+from .fit.progress import Progress
 from .fit.replay import Replay
 from .fit.task import Options
 from .report import Report
@@ -66,5 +67,5 @@ def run(
             outcome = fit.run(start, subject.n_outputs)
         finally:
             replay.save()
-        bar.set_postfix_str("compiling the network")
+        bar.set_postfix_str("compiling the network", refresh=False)
         return finish(outcome, subject, options)

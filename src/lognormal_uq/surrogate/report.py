@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array, BoolArray, State
-from .fit.loop import Round
+from .fit.progress import Round
 from .fit.samples import Sample
 
 _LISTED = 12
@@ -50,6 +50,10 @@ class Report:
     network_depth: int | None = None
 
     def _rows(self) -> list[tuple[str, str]]:
+        return self.rows()
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Return the summary as (label, text) pairs."""
         low, high = self.error_interval
         worst = " in the worst output" if len(self.names) > 1 else ""
         error = f"{self.error:.2e}{worst} (95 % interval {low:.2e} to {high:.2e})"
@@ -74,7 +78,7 @@ class Report:
         return rows
 
     def __repr__(self) -> str:
-        rows = self._rows()
+        rows = self.rows()
         if len(self.names) > 1 or self.constant.any():
             shown = np.sort(np.argsort(-self.errors, kind="stable")[:_LISTED])
             title = "error" if len(shown) == len(self.names) else f"error (the {_LISTED} largest)"

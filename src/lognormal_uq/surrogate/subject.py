@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..chaos.regression import Hints, Overlap
-from ..chaos.regression.knobs import K
+from ..chaos.regression import Hints
 from ..chaos.terms import Terms
 from ..core.arrays import Array
 from ..core.streams import generator
@@ -54,9 +53,9 @@ class Subject:
         """Return what guides the regression."""
         b = np.maximum(self.b / (self.b.max() or 1.0), 1e-12)
         if not self.is_pde:
-            return Hints(b, None, fixed)
+            return Hints(b, np.empty((len(b), 0)), fixed)
         psi = self.model.kl_modes.psi
-        n = min(psi.shape[1], K.cells)
+        n = min(psi.shape[1], _OVERLAP_CELLS)
         # One cell from each run of neighbours: even, and not in step with a regular mesh.
         cells = (np.arange(n) + generator(0, "cells").random(n)) * psi.shape[1] / n
-        return Hints(b, Overlap(psi[:, cells.astype(int)]), fixed)
+        return Hints(b, psi[:, cells.astype(int)], fixed)

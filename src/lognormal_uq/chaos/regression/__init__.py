@@ -1,7 +1,6 @@
 """Adaptive sparse regression of one scalar function on Hermite polynomials."""
 
-from .component import Component, Hints, absorb, refine, start
+from .component import Component, Effort, Hints, absorb, refine, start
 from .design import Points, to_lanes
-from .overlap import Overlap
 
-__all__ = ["Component", "Hints", "Overlap", "Points", "absorb", "refine", "start", "to_lanes"]
+__all__ = ["Component", "Effort", "Hints", "Points", "absorb", "refine", "start", "to_lanes"]

@@ -1,8 +1,10 @@
-"""One round of the adaptive fit of a scalar function: solve, look around, choose again."""
+"""The fit of one scalar function, and the round that refines it: look around, choose, solve."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,145 +12,220 @@ from ...core.arrays import Array
 from .. import terms as sets
 from ..paper_sets import weighted_terms
 from ..terms import Terms
-from . import ridge
-from .candidates import N_FEATURES, survey
+from . import prior, ridge, search
 from .design import Design, Points
+from .features import features
+from .neighbourhood import survey
+from .overlap import overlaps
 from .knobs import K
-from .overlap import Overlap
-from .prior import Prior
+
+_FIRST_PARENTS = 100
+_MAX_NEIGHBOURS = 2**23
 
 
 @dataclass(frozen=True, eq=False)
 class Hints:
+    """The weights b; the modes at some points (dim, n_points), or none; any set fixed by the user."""
+
     b: Array
-    overlap: Overlap | None = None
+    shapes: Array
     fixed: Terms | None = None
+
+    @cached_property
+    def first_parents(self) -> Terms:
+        """The terms of least c_nu (eq. 5.6)."""
+        return weighted_terms(self.b, _FIRST_PARENTS)
+
+    @cached_property
+    def norms(self) -> Array:
+        """The root mean square of each mode."""
+        return np.sqrt((self.shapes**2).mean(axis=1)) + 1e-100
+
+    @cached_property
+    def unit_shapes(self) -> Array:
+        """The modes over their norms, in float32."""
+        return (self.shapes / self.norms[:, None]).astype(np.float32)
+
+
+class Effort(NamedTuple):
+    """How widely a round searches."""
+
+    breadth: float
+    """Scales the numbers of parents and of candidates."""
+    neglect: float
+    """The share of the squared error that may be left in terms too small to keep."""
+    max_terms: int
 
 
 @dataclass(frozen=True, eq=False)
 class Component:
+    """sum_nu c_nu H_nu, with what the next round needs. The function should be of order 1."""
+
     terms: Terms
     c: Array
-    prior_variance: Array
-    jumps: Array
+    prior_variances: Array
     uncertainty: Array
+    """The posterior variance of each coefficient."""
     noise: Array
+    """The variance by which the value's equations are weighted, then each derivative's."""
+    variances: Array
+    """The mean square leave-one-out residual of the same equations."""
+    selection: float
+    """The degrees of freedom with the choice of terms counted, over those without."""
+    squared_error: float
     parents: Terms
     expected: Array
     slopes: Array
     shares: Array
-    variances: Array
-    """Leave-one-out mean square residual of the value, then of each derivative."""
 
-    def error_degrees(self, dim):
-        own = mode_sums(self.terms, self.uncertainty, dim) / self.uncertainty.sum()
-        if len(self.variances) == 1 or K.own:
-            return own
-        m = self.variances[1:] / self.variances[0]
-        return m * min(1, (own.sum() + 2) / m.sum())
+    @property
+    def misfit(self) -> float:
+        """A steadier measure of progress than the error: the gradient's residuals take part."""
+        return (self.squared_error**2 * self.variances.sum() / self.variances[0]) ** 0.25
+
+    def error_degrees(self, dim: int) -> Array:
+        """Return the mean degree of the error in each mode: E (de/dy_j)^2 / E e^2."""
+        inside = sets.mode_sums(self.terms, self.uncertainty, dim) / self.uncertainty.sum()
+        if len(self.variances) == 1:
+            return inside
+        degrees = self.variances[1:] / self.variances[0]
+        return degrees * min(1, (inside.sum() + 2) / degrees.sum())  # round-off has no degree
+
+    def __call__(self, points: Points) -> Array:
+        """Return the values at the points."""
+        design = Design(self.terms, points, 1)
+        return design.apply(self.c[design.order]).ravel()[: points.n]
+
+
+def _floored(variances: Array) -> Array:
+    return variances + 1e-16 * variances.max() + 1e-32
 
 
 def start(points: Points, targets: Array, hints: Hints) -> Component:
-    dim, rows = points.dim, targets.shape[1]
+    """Return the fit of the linear terms, or of the fixed set, to targets (blocks, rows, W)."""
     mean = points.mean(targets)
-    spread = points.mean((targets - mean[:, None]) ** 2)
+    spread = _floored(points.mean((targets - mean[:, None]) ** 2))
     share = hints.b**2 / (hints.b @ hints.b)
-    if rows > 1:
+    if len(mean) > 1:
         energy = mean[1:] ** 2 + spread[1:]
-        share = 0.01 * share + energy / (energy.sum() + 1e-99)
-    def size(terms):
-        return spread[0] * np.prod((0.5 * share[sets.modes_of(terms)]) ** sets.degrees_of(terms), axis=1) + 1e-40
-    terms = parents = hints.fixed
-    if terms is None:
-        terms, parents = sets.linear_terms(dim), weighted_terms(hints.b, K.p0)
-    prior = 10 * size(terms)
-    prior[terms[:, 0] == 0] = 1e6
-    noise = 0.3 * spread + 1e-16 * spread.max() + 1e-32
-    prior0 = Prior.initial(N_FEATURES)
-    first = Component(terms, 0 * prior, prior, np.ones(len(terms)), prior, noise, parents, size(parents), prior0.slopes, prior0.shares, spread)
-    return absorb(first, points, targets)
+        share = 0.01 * share + energy / energy.sum()
+
+    def size(terms: Terms) -> Array:
+        factors = (0.5 * share[sets.modes_of(terms)]) ** sets.degrees_of(terms)
+        return spread[0] * factors.prod(axis=1) + 1e-40
+
+    terms = sets.linear_terms(points.dim) if hints.fixed is None else hints.fixed
+    parents = hints.first_parents if hints.fixed is None else hints.fixed
+    variances = np.where(terms[:, 0] > 0, 10 * size(terms), 1e6)
+    blank = Component(
+        terms, 0 * variances, variances, variances, 0.3 * spread, spread, 1.0, np.inf,
+        parents, size(parents), prior.SLOPES, prior.SHARES,
+    )
+    return absorb(blank, points, targets)
 
 
-def mode_sums(terms, values, dim):
-    return np.bincount(sets.modes_of(terms).ravel(), (sets.degrees_of(terms) * values[:, None]).ravel(), dim)
-
-
-def absorb(old: Component, points: Points, targets: Array):
+def absorb(old: Component, points: Points, targets: Array) -> Component:
+    """Solve for the coefficients on these samples, keeping the terms and their priors."""
     design = Design(old.terms, points, targets.shape[1])
-    o = design.order
-    weights = points.weights / old.noise[:, None]
-    c, uncertainty = ridge.solve(design, targets, weights, old.prior_variance[o], old.c[o], old.jumps[o])
-    residuals, _ = ridge.left_out(design, targets, weights, c, uncertainty)
-    variances = points.mean(residuals**2)
-    variances = variances + 1e-16 * variances.max() + 1e-32
-    return replace(old, terms=old.terms[o], c=c, prior_variance=old.prior_variance[o], jumps=old.jumps[o], uncertainty=uncertainty, variances=variances)
+    order, weights = design.order, points.weights / old.noise[:, None]
+    c, uncertainty = ridge.solve(design, targets, weights, old.prior_variances[order], old.c[order])
+    inflation = ridge.inflation(design, weights, uncertainty)
+    variances = _floored(points.mean(((targets - design.apply(c)) * inflation) ** 2))
+    leverage = points.mean(1 - 1 / inflation) @ variances / variances.sum()
+    return replace(
+        old,
+        terms=old.terms[order],
+        c=c,
+        prior_variances=old.prior_variances[order],
+        uncertainty=uncertainty,
+        variances=variances,
+        squared_error=float(variances[0] * (1 + (old.selection - 1) * leverage) ** K.jump),
+    )
 
 
-def refine(old: Component, points: Points, targets, hints: Hints, target: float, effort: float, max_terms: int) -> Component:
-    b, overlap = hints.b, hints.overlap
-    dim, rows = points.dim, targets.shape[1]
-    residuals, inflation = ridge.left_out(Design(old.terms, points, rows), targets, points.weights / old.noise[:, None], old.c, old.uncertainty)
+def _shares(part: Component, energy: Array, b: Array) -> Array:
+    """Return each mode's share in the nonlinear terms, fitted or not."""
+    nonlinear = sets.mode_sums(part.terms, energy * (sets.total_degrees(part.terms) > 1), len(b))
+    if len(part.variances) > 1:
+        unseen = part.variances[1:]
+    else:
+        fitted = sets.mode_sums(part.terms, energy, len(b)) / (energy.sum() + 1e-99)
+        unseen = 0.1 * (nonlinear.sum() + part.variances[0]) * fitted
+        unseen += part.variances[0] * b**2 / (b @ b)
+    return (nonlinear + unseen) / (nonlinear + unseen).sum()
+
+
+def _overlaps(part: Component, hints: Hints, share: Array, effort: Effort) -> Array:
+    if not hints.shapes.size or hints.fixed is not None or not K.mom:
+        return np.empty((0, 0), np.float32)
+    linear = sets.total_degrees(part.terms) == 1
+    slopes = sets.mode_sums(part.terms[linear], part.c[linear], len(share)) / hints.norms
+    shapes = hints.unit_shapes[:, :: max(1, round(K.cells / effort.breadth))]
+    return overlaps(shapes, part.parents, slopes, share)
+
+
+def refine(
+    old: Component, points: Points, targets: Array, hints: Hints, enough: float, effort: Effort
+) -> Component:
+    """Return the fit after one round; an error of `enough` need not be bettered.
+
+    Each fitted term and each candidate gets an estimate z as if it alone had been left out. The
+    prior that is learnt from all of them says how far to shrink each, and so sets the ridge.
+    """
+    dim, rows, adaptive = points.dim, targets.shape[1], hints.fixed is None
+    design = Design(old.terms, points, rows)
+    inflation = ridge.inflation(design, points.weights / old.noise[:, None], old.uncertainty[design.order])
+    residuals = (targets - design.apply(old.c[design.order])) * inflation
     energy = np.where(old.terms[:, 0] > 0, old.c**2, 0.0)
-    nonlinear = sets.degrees_of(old.terms).sum(axis=1) > 1
-    weights = mode_sums(old.terms, energy * nonlinear, dim)
-    if rows > 1:
-        weights += old.variances[1:]
-    else:
-        weights += 0.1 * mode_sums(old.terms, energy, dim) * (weights.sum() + old.variances[0]) / (energy.sum() + 1e-99) + old.variances[0] * b**2 / (b @ b)
-    weights /= weights.sum()
-    share = weights if rows == 1 or K.share == 0 else old.variances[1:] ** K.share * weights ** (1 - K.share)
-    share = share / share.sum()
-    overlaps = None if overlap is None or not K.mom else overlap(old.parents, old.terms, old.c, share)
-    hood, productive = survey(points, old.parents, old.expected, residuals, share, old.terms, energy, overlaps)
-    allowance = K.drop * max(old.variances[0], target**2)
-    n_short = int(K.short * len(old.terms)) + 4 * dim + 32
-    terms, training = old.terms, np.ones(len(old.terms), bool)
-    if hints.fixed is None:
-        children, fair = hood.shortlist(n_short, max(allowance / n_short, 1e-34))
-        at = sets.find(sets.keys_of(old.terms), sets.keys_of(children))
-        training = np.concatenate([np.zeros(len(old.terms), bool), fair[at < 0]])
-        training[at[at >= 0]] = fair[at >= 0]
-        terms = sets.stack(old.terms, children[at < 0])
-    design = Design(terms, points, rows)
-    o = design.order
-    terms, training = terms[o], training[o]
-    c = np.concatenate([old.c, np.zeros(len(terms) - len(old.c))])[o]
+    share = _shares(old, energy, hints.b)
+    hood, productive = survey(points, residuals, share, old.parents, old.expected, old.terms, energy)
+    overlap = _overlaps(old, hints, share, effort)
+
+    allowance = effort.neglect * max(old.variances[0], enough**2)
+    terms, fair = old.terms, np.ones(len(old.terms), bool)
+    n_candidates = int(effort.breadth**0.5 * (K.short * len(old.terms) + K.sn * points.n)) + 4 * dim
+    negligible = max(allowance / n_candidates, 1e-34)
+    if adaptive:
+        envelope = search.envelope(hood)
+        sizes = envelope * (overlap + np.float32(0.1)) if overlap.size else envelope
+        terms, fair = search.shortlist(hood, sizes, old.terms, n_candidates, negligible)
+        design = Design(terms, points, rows)
+    terms, fair = terms[design.order], fair[design.order]
+    c = np.append(old.c, np.zeros(len(terms) - len(old.c)))[design.order]
+
     precision = points.weights / inflation
-    level = (precision * residuals**2).sum(axis=(0, 2)) / points.n
-    level += 1e-16 * level.max() + 1e-32
+    level = _floored(np.einsum("bmw,bmw,bmw->m", precision, residuals, residuals) / points.n)
+    level *= (old.squared_error / old.variances[0]) ** K.nm
     precision /= level[:, None]
-    information = design.transpose(precision, squared=True) + 1e-100
-    pulls = precision * residuals
-    z = c + design.transpose(pulls) / information
-    noise = 1 / information
-    if K.sandwich:
-        noise = (0.2 + 0.8 * design.transpose(pulls**2, squared=True) / information) ** K.sandwich / information
-    x = hood.features(terms, c**2 * (terms[:, 0] > 0), old.terms, energy, weights, True)
-    chosen = np.flatnonzero(training)
-    chosen = chosen[:: len(chosen) // K.train + 1]
-    prior = Prior(old.slopes, old.shares).learn(x[:, chosen], z[chosen], noise[chosen])
-    lost, spread = prior.posterior(x, z, noise)
-    if K.verbose > 2: K.dump = x, z, noise, training, terms, lost
+    noise = 1 / (design.transpose(precision, squared=True) + 1e-100)
+    z = c + noise * design.transpose(precision * residuals)
     constant = terms[:, 0] == 0
-    lost[constant], spread[constant] = 1e-12, 1
-    kept = np.maximum(1 - lost, 1e-6)
-    mean = kept * z
-    if hints.fixed is None:
-        gain = np.where(kept > K.minshrink, mean**2, 0)
-        order = np.argsort(gain)
-        keep = constant.copy()
-        keep[order[max(np.searchsorted(gain[order].cumsum(), allowance, "right"), len(gain) - max_terms) :]] = True
-        terms, kept, lost, mean, information, spread, c = (a[keep] for a in (terms, kept, lost, mean, information, spread, c))
-    jumps = 1 + K.jump * (spread / kept - 1).clip(0, 30)
-    load = kept * jumps / information
-    if rows > 1:
-        unsure = np.concatenate([[load.sum()], mode_sums(terms, load, dim)])
-    else:
-        unsure = load.sum(keepdims=True)
-    new_noise = np.maximum(level - unsure, K.floor * level)
+    x = features(terms, np.where(constant, 0.0, c**2), noise, hood, overlap)
+    lesson = np.flatnonzero(fair & ~constant)
+    lesson = lesson[:: len(lesson) // int(K.train * effort.breadth) + 1]
+    slopes, shares = prior.learn(old.slopes, old.shares, x[lesson], z[lesson], noise[lesson], K.passes)
+    lost, response = prior.posterior(slopes, shares, x, z, noise)
+    lost[constant] = 1e-12
+    energy = np.where(constant, 0.0, ((1 - lost) * z) ** 2)
+
     parents, expected = old.parents, old.expected
-    if hints.fixed is None:
-        n_parents = min(int(effort * (K.pmul * productive + K.pt * len(terms) / (dim + 32) + K.p0)), K.pmax * points.n, 2**23 // dim)
-        parents, expected = hood.successors(terms, mean**2 * (terms[:, 0] > 0), n_parents)
-    if K.verbose > 1: print("   ", np.round(prior.slopes, 2), np.round(prior.shares, 3), len(z), training.sum())
-    return absorb(Component(terms, c, kept / lost / information, jumps, load, new_noise, parents, expected, prior.slopes, prior.shares, old.variances), points, targets)
+    if adaptive:
+        keep = _worth_keeping(np.where(lost < 0.98, energy, 0.0), allowance, effort.max_terms) | constant
+        terms, c, noise, lost, response, energy = (a[keep] for a in (terms, c, noise, lost, response, energy))
+        wanted = K.pmul * productive + K.pt * len(terms) / (dim + 32) + K.pn * points.n + _FIRST_PARENTS
+        n_parents = min(int(effort.breadth * wanted), K.pmax * points.n, _MAX_NEIGHBOURS // dim + 1)
+        parents, expected = search.successors(hood, envelope, terms, energy, n_parents, K.pneg * negligible)
+    uncertainty = (1 - lost) * noise
+    explained = np.append(uncertainty.sum(), sets.mode_sums(terms, uncertainty, dim))[:rows]
+    chosen = Component(
+        terms, c, uncertainty / lost, uncertainty, np.maximum(level - explained, K.floor * level),
+        old.variances, float(response @ noise / uncertainty.sum()), np.inf, parents, expected, slopes, shares,
+    )
+    return absorb(chosen, points, targets)
+
+
+def _worth_keeping(gains: Array, allowance: float, max_terms: int) -> Array:
+    """Return all but the smallest gains that sum to `allowance`."""
+    ranked = np.sort(gains)
+    dropped = max(np.searchsorted(ranked.cumsum(), allowance, "right"), len(gains) - max_terms)
+    return gains > (ranked[dropped - 1] if dropped else 0.0)

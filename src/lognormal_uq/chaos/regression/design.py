@@ -7,10 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.threads import spans, thread_map
 from .. import kernels
 from ..kernels import W
 from ..terms import Terms
 from ..tree import build_tree, factors_of
+
+_PIECE_WORK = 2**20
+_PIECES = 16
 
 
 def to_lanes(rows: Array) -> Array:
@@ -42,32 +46,45 @@ class Points:
         """Return the weighted mean over the points of (blocks, m, W), as (m,)."""
         return np.einsum("bmw,bw->m", values, self.weights[:, 0]) / self.n
 
-    def basis(self, terms: Terms, scale: Array) -> Array:
-        """Return scale_i H_nu(y_i) as (n_terms, blocks * W)."""
-        out = np.empty((len(terms), scale.size))
-        kernels.basis(*factors_of(terms), self.y.ravel(), self.dim, scale.ravel(), out)
+    def basis(self, terms: Terms) -> Array:
+        """Return sqrt(weight_i) H_nu(y_i) as (n_terms, blocks * W)."""
+        out, root = np.empty((len(terms), self.weights.size)), np.sqrt(self.weights).ravel()
+        kernels.basis(*factors_of(terms), self.y.ravel(), self.dim, root, out)
         return out
 
 
 class Design:
     """A has one column a term and `rows` equations a point: the value, then any gradient.
 
-    The columns are the given terms in the sequence `order`.
+    The columns are the given terms in the sequence `order`. The points are cut into pieces by the
+    size of the problem alone, so that the number of threads cannot change a sum.
     """
 
     def __init__(self, terms: Terms, points: Points, rows: int) -> None:
         self._tree, self.order = build_tree(terms)
-        self._layout = points.y.ravel(), points.dim, rows
-        self._shape = len(points.y), rows, W
+        self._points, self._rows, blocks = points, rows, len(points.y)
+        pieces = np.clip(len(terms) * points.n // _PIECE_WORK, 1, min(_PIECES, -(-blocks // 4)))
+        self._pieces = spans(blocks, -(-blocks // (1 << int(pieces).bit_length() - 1)))
 
     def apply(self, c: Array, squared: bool = False) -> Array:
         """Return A c as (blocks, rows, W); `squared` squares the entries of A."""
-        out = np.zeros(self._shape)
-        kernels.forward(*self._tree, c, *self._layout, squared, out.ravel())
+        y, dim = self._points.y, self._points.dim
+        out = np.zeros((len(y), self._rows, W))
+
+        def piece(span: slice) -> None:
+            kernels.forward(*self._tree, c, y[span].ravel(), dim, self._rows, squared, out[span].ravel())
+
+        thread_map(piece, self._pieces)
         return out
 
     def transpose(self, v: Array, squared: bool = False) -> Array:
         """Return A^T v."""
-        out = np.zeros(len(self.order))
-        kernels.transpose(*self._tree, v.ravel(), *self._layout, squared, out)
-        return out
+        y, dim = self._points.y, self._points.dim
+
+        def piece(span: slice) -> Array:
+            out = np.zeros(len(self.order))
+            kernels.transpose(*self._tree, v[span].ravel(), y[span].ravel(), dim, self._rows, squared, out)
+            return out
+
+        first, *others = thread_map(piece, self._pieces)
+        return sum(others, first)

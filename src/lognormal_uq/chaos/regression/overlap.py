@@ -10,40 +10,38 @@ from __future__ import annotations
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.threads import spans
+from ...core.threads import spans, thread_map
 from .. import terms as sets
 from ..terms import Terms
+from ..tree import factors_of
 
 
-class Overlap:
-    """`shapes` (dim, n_points) holds the modes at points spread evenly over the domain."""
+def overlaps(shapes: Array, parents: Terms, slopes: Array, share: Array) -> Array:
+    """Return the squared overlap of each mu + e_j, (parents, dim), over its row's mean by `share`.
 
-    def __init__(self, shapes: Array) -> None:
-        self._norms = np.sqrt((shapes**2).mean(axis=1)) + 1e-100
-        unit = shapes / self._norms[:, None]
-        self._unit = np.vstack([unit, np.ones(shapes.shape[1])]).astype(np.float32)
+    `shapes` (dim, n_points) holds the modes, in float32 and scaled to a mean square of 1, at points
+    spread evenly over the domain. The sensitivity is slopes @ shapes.
+    """
+    sensitivity = (slopes / (np.abs(slopes).max() + 1e-100)).astype(np.float32) @ shapes
+    weighted = np.ascontiguousarray((shapes * sensitivity).T)
+    modes, rows = factors_of(parents)
+    first = 1 + modes[:, 1].cumsum() - modes[:, 1]
+    powers = np.ones((1 + modes[:, 1].sum(), shapes.shape[1]), np.float32)
+    base = shapes[modes[:, 0]]
+    base /= np.abs(base).max(axis=1, keepdims=True, initial=1e-30)
+    for k in range(modes[:, 1].max(initial=0)):
+        more = modes[:, 1] > k
+        power = base[more] * (powers[first[more] + k - 1] if k else 1)
+        powers[first[more] + k] = power * (np.abs(power) > 1e-4)  # subnormal products are slow
+    table = np.empty((len(parents), len(shapes)), np.float32)
+    weights = share.astype(np.float32)
 
-    def __call__(self, parents: Terms, terms: Terms, c: Array, share: Array) -> Array:
-        """Return the squared overlap of each mu + e_j, as (parents, dim), relative to its row."""
-        modes = self._unit[:-1]
-        linear = sets.degrees_of(terms).sum(axis=1) == 1
-        j = sets.modes_of(terms[linear, 0])
-        slopes = c[linear] / self._norms[j]
-        sensitivity = (slopes / (np.abs(slopes).max(initial=0) + 1e-100)).astype(np.float32) @ modes[j]
-        weighted = np.ascontiguousarray((modes * sensitivity).T)
-        table = np.empty((len(parents), len(modes)), np.float32)
-        degrees = sets.degrees_of(parents)
-        codes, inverse = np.unique(parents, return_inverse=True)
-        powers = self._unit[sets.modes_of(codes)].astype(float) ** sets.degrees_of(codes)[:, None]
-        powers = (powers / np.abs(powers).max(axis=1, keepdims=True).clip(1e-100)).astype(np.float32)
-        powers[np.abs(powers) < 1e-6] = 0
-        inverse = inverse.reshape(parents.shape)
-        for rows in spans(len(parents), 128):
-            product = powers[inverse[rows, 0]]
-            for column in inverse[rows, 1:].T:
-                if column.any():
-                    product *= powers[column]
-            np.matmul(product, weighted, out=table[rows])
-        table *= table
-        table /= (table @ share.astype(np.float32))[:, None] + np.float32(1e-30)
-        return table
+    def fill(span: slice) -> None:
+        product = powers.take(rows[span, 0], axis=0)
+        for column in rows[span, 1:].T:
+            product[column > 0] *= powers.take(column[column > 0], axis=0)
+        part = np.square(product @ weighted, out=table[span])
+        part /= (part @ weights)[:, None] + np.float32(1e-30)
+
+    thread_map(fill, spans(len(parents), 2**17 // shapes.shape[1]))
+    return table

@@ -8,48 +8,48 @@ from ...core.arrays import Array
 from .design import Design
 from .knobs import K
 
+_MAX_STEPS = 40
+
 
 def solve(
-    design: Design, targets: Array, weights: Array, prior: Array, start: Array, jumps: Array
-) -> tuple[Array, Array, Array]:
+    design: Design, targets: Array, weights: Array, prior: Array, start: Array
+) -> tuple[Array, Array]:
     """Minimise sum weights (targets - A c)^2 + sum c^2 / prior, from c = start.
 
-    Returns c, the residuals, and each equation's inflation: the factor by which its residual would
-    grow if it were left out. That is 1 + weight * (variance of its prediction), with the
-    coefficients' errors taken as independent. `jumps` raises a coefficient's variance where its
-    prior was itself chosen from the data.
+    Returns c and its posterior variances. These take the coefficients' errors as independent, as
+    they nearly are for an orthonormal basis at random points.
     """
     diagonal = design.transpose(weights, squared=True) + 1 / prior
     c = start.copy()
     residuals = targets - design.apply(c)
-    descent = design.transpose(weights * residuals) - c / prior
+    weighted = weights * residuals
+    misfit, descent = np.vdot(weighted, residuals), design.transpose(weighted) - c / prior
     direction = descent / diagonal
     slope = descent @ direction
-    misfit = np.vdot(weights * residuals, residuals)
-    for it in range(K.steps):
+    for _ in range(_MAX_STEPS):
         if not slope > 0:
             break
         change = design.apply(direction)
-        weighted = weights * change
-        curvature = np.vdot(weighted, change) + direction @ (direction / prior)
-        step = slope / curvature
+        np.multiply(weights, change, out=weighted)
+        step = slope / (np.vdot(weighted, change) + direction @ (direction / prior))
         c += step * direction
-        change *= step
-        residuals -= change
         misfit -= step * slope
+        # Sampling noise alone leaves an error worth len(c) / n_equations of the misfit.
         if step * slope < K.stop * misfit * min(1, len(c) / weights.size):
             break
         descent -= step * (design.transpose(weighted) + direction / prior)
         scaled = descent / diagonal
         slope, before = descent @ scaled, slope
         direction = scaled + slope / before * direction
-    K.its = it
     for _ in range(K.lev):
-        inflation = 1 + weights * design.apply(jumps / diagonal, squared=True)
-        diagonal = design.transpose(weights / inflation, squared=True) + 1 / prior
-    return c, jumps / diagonal
+        informative = weights / inflation(design, weights, 1 / diagonal)
+        diagonal = design.transpose(informative, squared=True) + 1 / prior
+    return c, 1 / diagonal
 
 
-def left_out(design: Design, targets: Array, weights: Array, c: Array, variance: Array) -> tuple[Array, Array]:
-    inflation = 1 + weights * design.apply(variance, squared=True)
-    return (targets - design.apply(c)) * inflation, inflation
+def inflation(design: Design, weights: Array, variances: Array) -> Array:
+    """Return how many times each residual would grow if its equation were left out."""
+    factor = design.apply(variances, squared=True)
+    factor *= weights
+    factor += 1
+    return factor

@@ -20,10 +20,13 @@ _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
 
 
 class Exponent:
-    """t - E t, from its coefficients, without terms that add up to `neglect` times its spread."""
+    """t - E t, from its coefficients, without terms that add up to `neglect` times its spread.
+
+    `bounds` are the lower and upper caps on it, and the ceiling on R.
+    """
 
     def __init__(
-        self, indices: sparse.csr_array, c: Array, bounds: tuple[float, float], neglect: float
+        self, indices: sparse.csr_array, c: Array, bounds: Array, neglect: float
     ) -> None:
         c = np.where(np.diff(indices.indptr) > 0, c, 0.0)
         order = np.argsort(c**2)
@@ -32,8 +35,12 @@ class Exponent:
         self.chaos, self.bounds = HermiteChaos(indices[kept], c[kept]), bounds
         self.a = self.chaos.mean_jacobian[0]
 
+    def _limited(self, t: Array, linear: Array) -> Array:
+        return np.minimum(t, linear + self.bounds[2]).clip(self.bounds[0], self.bounds[1])
+
     def _remainder(self, y: Array) -> Array:
-        return self.chaos.sweep(y, kernels.VALUES)[0][:, 0].clip(*self.bounds) - y @ self.a
+        linear = y @ self.a
+        return self._limited(self.chaos.sweep(y, kernels.VALUES)[0][:, 0], linear) - linear
 
     def moments(self) -> Integral:
         """Return the integral for log E exp(t - E t) and log(Var G / (E G)^2)."""
@@ -56,7 +63,7 @@ class Exponent:
         for row, node in zip(table, _NODES, strict=True):
             other = np.tile(node + self.a, (len(y), 1))
             t, changes = self.chaos.sweep(y, kernels.SWAPS, other)
-            np.exp((t + changes[:, 0]).clip(*self.bounds) - rest, out=row)
+            np.exp(self._limited(t + changes[:, 0], rest + other * self.a) - rest, out=row)
         return table
 
     def mode_shares(self, variance: float) -> Integral:

@@ -28,9 +28,11 @@ class Moments:
 
 def _exponents(mapped: MappedChaos, which: IntArray, neglect: float) -> list[Exponent]:
     chaos, output_map, centre = mapped.latent_chaos, mapped.output_map, mapped.linear_moments()[0]
-    lower, upper = output_map.lower - centre, output_map.upper - centre
+    ceiling = np.full(len(centre), np.inf) if output_map.ceiling is None else output_map.ceiling
+    ceiling = ceiling * np.where(output_map.scale > 0, output_map.scale, 1)
+    bounds = np.column_stack([output_map.lower - centre, output_map.upper - centre, ceiling])
     return [
-        Exponent(chaos.indices, mapped.coefficients(np.array([i]))[:, 0], (lower[i], upper[i]), neglect)
+        Exponent(chaos.indices, mapped.coefficients(np.array([i]))[:, 0], bounds[i], neglect)
         for i in which
     ]
 

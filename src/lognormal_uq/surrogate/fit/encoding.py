@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...chaos.regression.knobs import K
 from ...core.arrays import Array, BoolArray, IntArray
 from .samples import Batch, Sample
 from .task import Outputs
@@ -36,7 +35,7 @@ class Encoding:
         offset = t[0] - sample.centred(t)[0]
         scale = np.where(constant, 0.0, 1 / np.sqrt(blank.importance(sample, outputs, constant) + constant))
         varying = np.flatnonzero(~constant)
-        if len(varying) > (_UNMIXED if K.pca else 99):
+        if len(varying) > _UNMIXED:
             varying = varying[:0]
         return cls(signs, offset, scale, (varying[:, None] == np.arange(n)).astype(float))
 
@@ -96,7 +95,7 @@ class Encoding:
             rows.append(root * self.scaled(batch.values))
         n = sum(map(len, rows))
         data = np.concatenate(rows)
-        if batch.has_jacobians and K.pca == 1:
+        if batch.has_jacobians:
             slopes = sample.mean(self._jacobians(batch)).T * self._inverse_scale
             data = np.concatenate([0.3 * data, np.sqrt(n) * slopes])
         data /= np.sqrt(n)

@@ -9,11 +9,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from ...chaos import MappedChaos, regression
-from ...chaos.regression import Component, Hints, Points, to_lanes
+from ...chaos.regression import Component, Effort, Hints, Points, to_lanes
 from ...chaos.regression.knobs import K
+from ...chaos.terms import Terms
 from ...core.arrays import Array, State
 from ...core.threads import spans, thread_map
-from .assembly import assemble, survivors
+from .assembly import assemble, threshold
+from .bounds import capped, guarded
 from .encoding import Encoding
 from .replay import Replay
 from .samples import Batch, Sample
@@ -52,7 +54,7 @@ class Learner:
         return self.outputs.pool(self.encoding.missed(latest) * self._importance)
 
     def _errors(self, components: list[Component]) -> Array:
-        variances = np.array([part.variances[0] for part in components])
+        variances = np.array([part.squared_error for part in components])
         return np.sqrt(variances @ self.load + self._missed)
 
     @property
@@ -66,9 +68,18 @@ class Learner:
         dim = self.sample.y.shape[1]
         total, weight = np.zeros(dim), 1e-300
         for part, load in zip(self.components, self.load.sum(axis=1), strict=True):
-            total += part.error_degrees(dim) * part.variances[0] * load
-            weight += part.variances[0] * load
+            total += part.error_degrees(dim) * part.squared_error * load
+            weight += part.squared_error * load
         return total / weight
+
+    def optimism(self, batch: Batch) -> float:
+        """Return the error on a batch that the fit has not seen, over the leave-one-out estimate."""
+        sample = Sample.of([batch])
+        points, parts = Points.of(sample.y, sample.weights), self.components
+        z = self.encoding.scaled(sample.values) @ self.encoding.basis[: len(parts)].T
+        load = self.load.sum(axis=1)[: len(parts)]
+        misses = [sample.mean((part(points) - z[:, k]) ** 2) for k, part in enumerate(parts)]
+        return float(np.sqrt(load @ misses / (load @ [part.squared_error for part in parts] + 1e-300)))
 
     def _equations(self) -> list[tuple[Points, Array]]:
         """Return each component's points and targets: the batches with its gradient, if any."""
@@ -88,13 +99,22 @@ class Learner:
         return equations
 
     def refitted(self, hints: Hints, goal: float, thorough: bool, replay: Replay) -> Learner:
-        """Refine the components until the error is within `goal` or stops falling."""
+        """Refine the components until the error is within `goal` or stops falling.
+
+        A thorough fit searches more widely and for longer, for when no more solves will come.
+        """
         equations = self._equations()
-        parts = dict(enumerate(self.components))
+        parts, n = dict(enumerate(self.components)), max(len(equations), 1)
+        most = min(MAX_TERMS, MAX_COEFFICIENTS // n)
+        effort, gain, rounds = Effort(K.lean, K.drop2, most), K.again, K.r1
+        if thorough:
+            effort, gain, rounds = Effort(max(1.0, 4 / n**0.5), 0.003 * min(n, 5), most), 0.97, 3 + 4 // n
+        rounds += 4 * (not self.components)
 
         def update(work: Callable[[int], Component], which: list[int]) -> None:
             def run(some: list[int]) -> State:
-                return {f"c{k}": vars(part) for k, part in zip(some, thread_map(work, some), strict=True)}
+                done = thread_map(work, some)
+                return {f"c{k}": vars(part) for k, part in zip(some, done, strict=True)}
 
             for span in spans(len(which), 32):
                 state = replay.step(partial(run, which[span]))
@@ -106,39 +126,31 @@ class Learner:
             return regression.start(*equations[k], hints)
 
         def refine(k: int) -> Component:
-            limit = min(MAX_TERMS, MAX_COEFFICIENTS // len(equations))
-            return regression.refine(parts[k], *equations[k], hints, target, K.effort if thorough else 1, limit)
+            return regression.refine(parts[k], *equations[k], hints, enough, effort)
 
         active = list(range(len(equations)))
         update(absorb, active)
-        best, strikes = dict(parts), dict.fromkeys(active, 0)
-        gain, patience = (K.last, 2) if thorough else (K.again, 1)
-        for _ in range(12):
-            error = self._errors([best[k] for k in sorted(best)]).max()
+        best = [parts[k] for k in active]
+        for _ in range(rounds):
+            error = self._errors(best).max()
             # The error that each component could have if all had the same.
-            target = max(goal, 0.3 * error) / np.sqrt(self.load.sum(axis=0).max() + 1e-300)
-            active = [k for k in active if strikes[k] < patience and best[k].variances[0] > max(0.1 * target**2, 1e-29)]
+            enough = max(goal, 0.3 * error) / np.sqrt(self.load.sum(axis=0).max() + 1e-300)
+            active = [k for k in active if best[k].squared_error > max(0.1 * enough**2, 1e-29)]
             if error <= goal or not active:
                 break
             update(refine, active)
-            for k in active:
-                ratio = np.sqrt(parts[k].variances[0] / best[k].variances[0])
-                strikes[k] = strikes[k] + 1 if ratio > gain else 0
-                if ratio < 1.2:
-                    best[k] = parts[k]
-            if K.verbose: print(f"   n={len(self.sample.y)} active={len(active)} T={sum(len(p.terms) for p in parts.values())} P={sum(len(p.parents) for p in parts.values())} its={K.its} loo={self._errors([best[k] for k in sorted(best)]).max():.2e}")
-        return replace(self, components=[best[k] for k in sorted(best)])
+            ratios = {k: parts[k].misfit / best[k].misfit for k in active}
+            best = [parts[k] if ratios.get(k, 2) < 1.2 else part for k, part in enumerate(best)]
+            if K.verbose: print(f"   n={len(self.sample.y)} active={len(active)} T={sum(len(p.terms) for p in parts.values())} P={sum(len(p.parents) for p in parts.values())} loo={self._errors(best).max():.2e}")
+            active = [k for k in active if ratios[k] < gain]
+        return replace(self, components=best)
 
-    def expansion(self, goal: float, hints: Hints) -> MappedChaos:
-        """Return the fit, pruned as far as an estimated error of `goal` allows."""
-        errors = self.errors
-        keep = [np.ones(len(part.c), bool) for part in self.components]
-        if hints.fixed is None and self.components:
-            keep = survivors(self.components, self.load, errors, goal)
-        return assemble(
-            self.components, keep, self.encoding, self.outputs.groups, self.sample.values,
-            errors.max(), len(hints.b), hints.fixed,
-        )
+    def expansion(self, errors: Array, goal: float, fixed: Terms | None) -> MappedChaos:
+        """Return the fit, whose groups have these errors, pruned as far as `goal` allows."""
+        cut = threshold(self.components, self.load, errors, goal)
+        chaos = assemble(self.components, cut, self.sample.y.shape[1], fixed)
+        mapped = capped(chaos, self.encoding, self.outputs.groups, self.sample, errors.max())
+        return guarded(mapped, self.encoding, self.sample, max(errors.max(), goal), self.error_degrees)
 
     def state(self) -> State:
         """Return the learner as plain data."""

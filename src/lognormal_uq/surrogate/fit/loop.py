@@ -10,69 +10,30 @@ import numpy as np
 
 from ...chaos import MappedChaos, TailMixture
 from ...chaos.regression import Hints
-from ...chaos.regression.knobs import K
-from ...core.arrays import Array, BoolArray, IntArray, State
+from ...core.arrays import Array, BoolArray
 from ...core.blas import serial_blas
 from ...core.streams import gaussian_rows
 from . import proposal
 from .assessment import Assessment, assess
 from .encoding import Encoding
 from .learner import Learner
+from .progress import Progress, Round
 from .replay import Replay
 from .samples import Batch, Sample
-from .task import Options, Outputs
-from .transform import common_signs, log_advantage, probe_signs, varies_enough
+from .task import MANY_OUTPUTS, Options, Outputs
+from .transform import choose_signs
+from ...chaos.regression.knobs import K
 
-_MANY_OUTPUTS = 128
 _ROUND_OFF = 3e-14
-
-
-class Round(NamedTuple):
-    """The fit after so many solves: its terms before pruning, and its own estimate of its error."""
-
-    solves: int
-    terms: int
-    error: float
-
-    @classmethod
-    def from_table(cls, table: Array) -> tuple[Round, ...]:
-        """Return the rounds in the rows of an array."""
-        return tuple(cls(int(solves), int(terms), float(error)) for solves, terms, error in table)
-
-
-@dataclass(frozen=True, eq=False)
-class Progress:
-    """All that a fit needs to go on."""
-
-    learner: Learner
-    trust: IntArray
-    """For each output: 1 if its sign can be trusted, -1 if not, 0 if it has not been probed."""
-    solves: int
-    tests_drawn: int = 0
-    optimism: float = 1.0
-    """The held-out error over the leave-one-out estimate."""
-    history: tuple[Round, ...] = ()
-
-    @property
-    def estimate(self) -> float:
-        return self.optimism * float(self.learner.errors.max())
-
-    def state(self) -> State:
-        """Return the progress as plain data."""
-        history = np.array(self.history, float).reshape(-1, 3)
-        return vars(self) | {"learner": self.learner.state(), "history": history}
-
-    @classmethod
-    def from_state(cls, state: State) -> Progress:
-        """Invert `state`."""
-        history = Round.from_table(state["history"])
-        return cls(**state | {"learner": Learner.from_state(state["learner"]), "history": history})
+_PILOT = 32
 
 
 class Outcome(NamedTuple):
+    """A pruned fit and its assessment."""
+
     progress: Progress
     mapped: MappedChaos
-    held_out: Sample
+    test: Batch
     constant: BoolArray
     assessment: Assessment
     converged: bool
@@ -81,7 +42,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The steps of a fit. Without an oracle, only given samples can be fitted."""
+    """The steps of a fit. Without an `Oracle`, only given samples can be fitted."""
 
     options: Options
     hints: Hints
@@ -90,179 +51,166 @@ class Fit:
     replay: Replay
     oracle: Any = None
 
-    def constants(self, values: Array) -> BoolArray:
+    def _constants(self, values: Array) -> BoolArray:
         """Return which outputs vary by no more than the round-off in computing them."""
         return np.ptp(values, axis=0) <= 2 * self.round_off(values)
 
-    def _goal(self, optimism: float) -> float:
-        """The leave-one-out error at which a held-out check should pass."""
+    def _passing(self, progress: Progress) -> float:
+        """The error at which the upper end of the held-out interval should be within tol."""
         margin = K.margin / (1 + 16 / max(self.options.test_solves, 8))
-        return margin * self.options.tol / optimism
+        return margin * self.options.tol / progress.caution
 
-    def _signs(self, progress: Progress) -> tuple[IntArray, Progress]:
-        """Return the sign of each output that is fitted in the logarithm, and 0 for the others."""
-        learner, trust = progress.learner, progress.trust.copy()
-        sample, outputs = learner.sample, learner.outputs
-        constant = self.constants(sample.values)
-        signs = common_signs(sample.values) * ~constant
-        if self.options.transform == "log":
-            if (bad := np.flatnonzero((signs == 0) & ~constant)).size:
-                values = sample.values[:, bad[0]]
-                raise ValueError(
-                    f'transform="log" needs outputs that keep their sign, but {outputs.names[bad[0]]} '
-                    f'ranges from {values.min():.3g} to {values.max():.3g}; use "auto" or "none".'
-                )
-            return signs, progress
-        if self.options.transform == "none" or _is_many(outputs):
-            return 0 * signs, progress
-        using = learner.encoding.signs != 0
-        which = np.flatnonzero((signs != 0) & (trust >= 0) & (using | varies_enough(sample)))
-        better = using.copy()
-        if which.size and len(sample.y) <= 512:
-            bar = np.where(using[which], 0.7, 1.5 if learner.components else 1.02)
-            better[which] = log_advantage(learner.batches, self.hints.b, which) > bar
-        unproven = which[better[which] & (trust[which] == 0)]
-        spent = 0
-        if unproven.size and self.oracle is not None:
-            limit = self.options.max_solves
-            budget = min(max(2, limit // 16), limit - progress.solves)
-            kept, spent = probe_signs(
-                learner.batches, unproven, self.options.tol, budget,
-                lambda y: self.oracle.probe(y, len(signs)),
-            )
-            trust[unproven] = np.where(kept, 1, -1)
-        elif unproven.size:
-            trust[unproven] = 1
-        return signs * (better & (trust > 0)), replace(progress, trust=trust, solves=progress.solves + spent)
+    def _goal(self, progress: Progress) -> float:
+        """The error to fit to. It is lower while solves are few beside those of a failed check."""
+        cost = progress.solves * (1 + len(progress.learner.encoding.basis)) / 2
+        share = np.interp(cost / max(self.options.test_solves, 1), [1, 4], [0.6, 1.0])
+        if self.options.max_solves - progress.solves <= self.options.test_solves:
+            share = 0.6  # a failed check could not be followed by another
+        return float(share * self._passing(progress))
 
-    def encoded(self, progress: Progress) -> Progress:
+    def _encoded(self, progress: Progress) -> Progress:
         """Bring the encoding up to date, starting afresh if the transforms or constants change."""
-        signs, progress = self._signs(progress)
         learner = progress.learner
         encoding, components = learner.encoding, learner.components
-        constant = self.constants(learner.sample.values)
-        if (signs != encoding.signs).any() or (encoding.constant & ~constant).any() or not progress.history and not len(encoding.basis):
+        constant = self._constants(learner.sample.values)
+        signs, progress = choose_signs(progress, self.options, self.hints.b, constant, self.oracle)
+        if (signs != encoding.signs).any() or (encoding.constant & ~constant).any() or encoding.constant.all():
             encoding, components = Encoding.of(learner.sample, learner.outputs, signs, constant), []
-        level = progress.history[-1].error / progress.optimism if progress.history else 0.05
-        error = max(0.3 * self._goal(progress.optimism), (0.03 if _is_many(learner.outputs) else 0.0) * level, _ROUND_OFF)
-        encoding = encoding.extended(learner.batches, learner.outputs, error)
+        level = progress.history[-1].error if progress.history else 0.1 * (self.oracle is not None)
+        # Whole Jacobians serve any later component, so those need not be chosen before the solves.
+        allowed = max(0.25 * self._passing(progress), 0.03 * level * learner.outputs.are_many, _ROUND_OFF)
+        with serial_blas():
+            encoding = encoding.extended(learner.batches, learner.outputs, allowed)
         return replace(progress, learner=replace(learner, encoding=encoding, components=components))
 
-    def begin(self, batch: Batch, solves: int) -> Progress:
-        """Return the state with this first batch and no fit."""
+    def _begin(self, batch: Batch, solves: int) -> Progress:
         n = batch.values.shape[1]
         outputs = self.describe(n)
         blank = Encoding(np.zeros(n, np.int8), np.zeros(n), np.zeros(n), np.empty((0, n)))
         return Progress(Learner(outputs, [batch], blank, []), np.abs(outputs.signs), solves)
 
-    def refitted(self, progress: Progress, thorough: bool) -> Progress:
-        """Fit the samples so far."""
+    def _refitted(self, progress: Progress) -> Progress:
+        progress = self._encoded(progress)
+        goal, last = self._goal(progress) / progress.optimism, progress.solves >= self.options.max_solves
         with serial_blas():
-            learner = progress.learner.refitted(self.hints, self._goal(progress.optimism), thorough, self.replay)
+            learner = progress.learner.refitted(self.hints, goal, last, self.replay)
         progress = replace(progress, learner=learner)
-        record = Round(progress.solves, sum(len(part.c) for part in learner.components), progress.estimate)
-        if K.verbose: print(record, progress.optimism, np.sqrt(1 + 2 * learner.error_degrees[:8]).round(2))
+        terms = sum(len(part.c) for part in learner.components)
+        record = Round(progress.solves, terms, float(progress.errors.max()))
+        if K.verbose: print(record, progress.optimism)
         return replace(progress, history=(*progress.history, record))
 
     def _draw(self, q: TailMixture, purpose: str, start: int, n: int) -> Array:
         return q.place(gaussian_rows(self.options.seed, purpose, start, start + n, len(self.hints.b)))
 
-    def _pilot(self, n_outputs: int | None, many: bool) -> Progress:
+    @property
+    def _first_proposal(self) -> TailMixture:
         b = self.hints.b
-        jacobians = self.oracle.has_gradients and not many
-        n = min(32 if jacobians else 64, max(self.options.max_solves // 2, 4))
-        q = proposal.for_fitting(b**2 / (b @ b))
-        return self.begin(self.oracle.batch(self._draw(q, "fit", 0, n), q, jacobians), n)
+        return proposal.for_fitting(b**2 / (b @ b))
+
+    def _pilot(self, n_outputs: int | None) -> Progress:
+        """Solve the first samples. Many outputs get values first, to find their components."""
+        reduce_first = self.oracle.has_gradients and (n_outputs or 0) > MANY_OUTPUTS
+        jacobians = self.oracle.has_gradients and not reduce_first
+        q, n = self._first_proposal, min(_PILOT * (2 - jacobians), max(self.options.max_solves // 2, 4))
+        progress = self._begin(self.oracle.batch(self._draw(q, "fit", 0, n), q, jacobians), n)
+        if reduce_first and (more := min(_PILOT, self.options.max_solves - n)):
+            return self._extended(self._encoded(progress), more)
+        return progress
 
     def _extended(self, progress: Progress, n: int) -> Progress:
-        """Add n solves."""
-        learner = progress.learner
-        b = self.hints.b
-        q = proposal.for_fitting(learner.error_degrees if learner.components else b**2 / (b @ b))
-        y = self._draw(q, "fit", progress.solves, n)
+        """Add n solves, and see how the fit does on them before it has used them."""
+        learner, optimism = progress.learner, progress.optimism
         encoding = learner.encoding
+        q = proposal.for_fitting(learner.error_degrees) if learner.components else self._first_proposal
+        y = self._draw(q, "fit", progress.solves, n)
         gradients = self.oracle.has_gradients and len(encoding.basis) > 0
-        if gradients and _is_many(learner.outputs):
+        if gradients and learner.outputs.are_many:
             batch = self.oracle.projected(y, q, encoding.directions, encoding.signs != 0)
         else:
             batch = self.oracle.batch(y, q, gradients)
+        if learner.components and (np.sign(batch.values) == encoding.signs)[:, encoding.signs != 0].all():
+            optimism = float(np.sqrt(optimism * np.clip(learner.optimism(batch), 1, 4)))
         learner = replace(learner, batches=[*learner.batches, batch])
-        return replace(progress, learner=learner, solves=progress.solves + n)
+        return replace(progress, learner=learner, solves=progress.solves + n, optimism=optimism)
 
-    def judged(self, progress: Progress, draw: Callable[[MappedChaos], Batch], reason: str) -> tuple[Outcome, Batch]:
+    def _judged(self, progress: Progress, draw: Callable[[MappedChaos], Batch], reason: str) -> Outcome:
         """Prune the fit and assess it on the held-out batch that `draw` returns."""
         learner = progress.learner
-        mapped = learner.expansion(self._goal(progress.optimism), self.hints)
-        batch = draw(mapped)
-        sample = Sample.of([batch])
-        constant = learner.encoding.constant & self.constants(np.concatenate([learner.sample.values, sample.values]))
-        assessment = assess(sample, mapped(sample.y), learner.outputs, constant)
+        with serial_blas():
+            mapped = learner.expansion(progress.errors, self._passing(progress), self.hints.fixed)
+        test = draw(mapped)
+        constant = self._constants(np.concatenate([learner.sample.values, test.values]))
+        constant &= learner.encoding.constant
+        assessment = assess(Sample.of([test]), mapped(test.y), learner.outputs, constant)
         converged = assessment.worst_interval[1] <= self.options.tol
         reason = "held-out solves support tol" if converged else reason
-        return Outcome(progress, mapped, sample, constant, assessment, converged, reason), batch
+        return Outcome(progress, mapped, test, constant, assessment, converged, reason)
 
-    def _tested(self, progress: Progress, reason: str) -> tuple[Outcome, Batch]:
+    def _tested(self, progress: Progress, reason: str) -> Outcome:
         n = self.options.test_solves
 
         def draw(mapped: MappedChaos) -> Batch:
-            logs = np.flatnonzero(mapped.output_map.signs)
-            logs = logs[:: len(logs) // 8 + 1]
-            tilts = 2 * mapped.linear_slopes()[logs]
-            q = proposal.for_testing(progress.learner.error_degrees, tilts)
+            q = proposal.for_testing(progress.learner.error_degrees, mapped)
             y = self._draw(q, "test", progress.tests_drawn, n)
-            return self.oracle.batch(y, q, False) if n else Batch(y, np.empty((0, mapped.n_outputs)), q)
+            return self.oracle.batch(y, q, False) if n else Batch(y, mapped(y), q)
 
-        return self.judged(replace(progress, tests_drawn=progress.tests_drawn + n), draw, reason)
+        return self._judged(replace(progress, tests_drawn=progress.tests_drawn + n), draw, reason)
 
-    def given(self, training: Batch, test: Batch) -> Outcome:
-        """Fit samples that exist already."""
-        progress = self.refitted(self.encoded(self.begin(training, len(training.y))), thorough=True)
-        return self.judged(progress, lambda _: test, "all the given samples are used")[0]
+    def _after_failed_check(self, outcome: Outcome) -> Progress:
+        """Count the check's solves as the fit's own, since they have now steered it; aim lower."""
+        progress = outcome.progress
+        excess = outcome.assessment.worst_interval[1] / self.options.tol
+        return replace(
+            progress,
+            learner=replace(progress.learner, batches=[*progress.learner.batches, outcome.test]),
+            caution=progress.caution * min(1.15 * excess, 4),
+            solves=progress.solves + self.options.test_solves,
+        )
 
     def _obstacle(self, progress: Progress) -> str:
         """Return why more solves are not possible or would not help, or nothing."""
+        now = progress.history[-1]
         if progress.solves >= self.options.max_solves:
             return f"max_solves={self.options.max_solves:,} is spent"
-        if self.options.tol > 0:
-            now = progress.history[-1]
+        before = [old.error for old in progress.history if 128 <= old.solves <= now.solves / 8]
+        if self.options.tol > 0 and before:
             if now.error < _ROUND_OFF:
                 return "the error is at the level of round-off"
-            before = [old.error for old in progress.history if 128 <= old.solves <= now.solves / 8]
-            if before and min(old.error for old in progress.history[-3:]) > 0.9 * min(before):
+            if min(old.error for old in progress.history[-3:]) > 0.9 * min(before):
                 return "eight times more solves did not lower the error"
         return ""
 
+    def _next_size(self, progress: Progress) -> int:
+        """Return a batch that should about reach the goal, and at most doubles the samples."""
+        batches, goal = progress.learner.batches, self._goal(progress)
+        used = sum(len(batch.y) for batch in batches if batch.slopes.size) or progress.solves
+        factor = min(progress.history[-1].error / goal, 2) ** K.rate if goal > 0 else 2
+        n = -(-int(np.clip(factor - 1, K.least, 1) * used) // 16) * 16
+        left = self.options.max_solves - progress.solves
+        return left if n > left - n // 4 else n
+
     def run(self, progress: Progress | None, n_outputs: int | None) -> Outcome:
         """Fit until held-out solves support the tolerance, or something stands in the way."""
-        options, many = self.options, (n_outputs or 0) > _MANY_OUTPUTS
-        if progress is None:
-            progress = self.encoded(self._pilot(None, many))
-            if many and self.oracle.has_gradients and (n := min(32, options.max_solves - progress.solves)):
-                progress = self._extended(progress, n)
+        options = self.options
+        progress = progress or self._pilot(n_outputs)
         while True:
-            progress = self.encoded(progress) if progress.history or many else progress
-            left = options.max_solves - progress.solves
-            progress = self.refitted(progress, thorough=left <= 0)
-            goal = self._goal(progress.optimism) * progress.optimism
-            if left <= options.test_solves:  # a failed check could not be followed by another
-                goal *= 0.7
+            progress = self._refitted(progress)
             obstacle = self._obstacle(progress)
-            if obstacle or progress.estimate <= goal and options.tol > 0:
-                outcome, batch = self._tested(progress, obstacle or "too few solves are left for another check")
+            if obstacle or (options.tol > 0 and progress.history[-1].error <= 1.05 * self._goal(progress)):
+                final = options.max_solves - progress.solves <= options.test_solves
+                outcome = self._tested(progress, obstacle or "max_solves leaves no room for another check")
                 if K.verbose: print("test", outcome.assessment.errors.max(), outcome.assessment.worst_interval)
-                if outcome.converged or obstacle or left <= options.test_solves or options.test_solves < 2:
+                if options.test_solves < 2 and not obstacle:
+                    return outcome._replace(reason="no solves are held out to support it")
+                if outcome.converged or obstacle or final:
                     return outcome
-                learner = replace(progress.learner, batches=[*progress.learner.batches, batch])
-                excess = outcome.assessment.worst_interval[1] / options.tol
-                optimism = max(progress.optimism * min(1.15 * excess, 4), outcome.assessment.errors.max() / max(progress.learner.errors.max(), self._goal(progress.optimism)))
-                progress = replace(outcome.progress, learner=learner, optimism=optimism, solves=progress.solves + options.test_solves)
-                left -= options.test_solves
-            used = sum(len(b.y) for b in progress.learner.batches if b.slopes.size or not self.oracle.has_gradients) or progress.solves
-            growth = np.clip((progress.estimate / max(goal, 1e-300)) ** K.rate - 1 if goal else 1, 0.25, 1)
-            n = -(-int(growth * used) // 16) * 16
-            progress = self._extended(progress, left if n > left - n // 4 else n)
+                progress = self._after_failed_check(outcome)
+            progress = self._extended(progress, self._next_size(progress))
 
-
-def _is_many(outputs: Outputs) -> bool:
-    """Whether the outputs are too many for whole Jacobians."""
-    return len(outputs.groups) > _MANY_OUTPUTS
+    def given(self, training: Batch, test: Batch) -> Outcome:
+        """Fit samples that exist already. Several passes stand in for the growing batches."""
+        progress = self._begin(training, len(training.y))
+        for _ in range(2):
+            progress = self._refitted(replace(progress, history=()))
+        return self._judged(progress, lambda _: test, "all the given samples are used")

@@ -8,26 +8,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...chaos import TailMixture
-from ...chaos.regression.knobs import K
+from ...chaos import MappedChaos, TailMixture
 from ...core.arrays import Array
 
 _MAX_WIDTH = 4.0
+_MAX_TILTS = 8
 
 
-def _widths(degrees: Array, stretches: list[float]) -> Array:
-    return np.sqrt(1 + 2 * np.outer(stretches, degrees)).clip(max=_MAX_WIDTH)
+def _widened(degrees: Array, shares: dict[float, float], shift: Array | float = 0.0) -> TailMixture:
+    """Mix Gaussians that suit these multiples of the degrees, in these shares."""
+    widths = np.sqrt(1 + 2 * np.outer(list(shares), degrees)).clip(max=_MAX_WIDTH)
+    return TailMixture(np.array(list(shares.values())), 0 * widths + shift, widths)
 
 
 def for_fitting(degrees: Array) -> TailMixture:
     """Return a mixture of the Gaussian and ever wider ones."""
-    widths = _widths(degrees * K.widen, [0, 1, 2, 4])
-    return TailMixture(np.array(getattr(K, "mix", [0.15, 0.4, 0.3, 0.15])), 0 * widths, widths)
+    return _widened(degrees, {0: 0.15, 1: 0.4, 2: 0.3, 4: 0.15})
 
 
-def for_testing(degrees: Array, tilts: Array) -> TailMixture:
-    """Return a mixture that is also moved by each row of `tilts`, to where G^2 is large."""
-    widths = _widths(degrees, [0, 1, 2.5])
-    shares = np.array([0.2, 0.5, 0.3])
-    parts = [TailMixture(shares, 0 * widths + tilt, widths) for tilt in [0 * degrees, *tilts]]
-    return TailMixture.pooled(parts, [0.4] + [0.6 / max(len(tilts), 1)] * len(tilts))
+def for_testing(degrees: Array, mapped: MappedChaos) -> TailMixture:
+    """Return a mixture of which some parts are also moved to where an exponential is large."""
+    logs = np.flatnonzero(mapped.output_map.signs)
+    tilts = 2 * mapped.linear_slopes()[logs[:: len(logs) // _MAX_TILTS + 1]]
+    parts = [_widened(degrees, {0: 0.2, 1: 0.5, 2.5: 0.3}, shift) for shift in [0.0, *tilts]]
+    return TailMixture.pooled(parts, [0.4, *(0.6 / len(tilts) for _ in tilts)])

@@ -12,6 +12,8 @@ from ...chaos.terms import Terms
 from ...core.arrays import Array, IntArray, State, count
 from ...network import check_activation
 
+MANY_OUTPUTS = 128
+
 
 @dataclass(frozen=True, eq=False)
 class Options:
@@ -69,6 +71,11 @@ class Outputs:
             np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1],
             np.array(signs, np.int8),
         )
+
+    @property
+    def are_many(self) -> bool:
+        """Whether the outputs are too many for whole Jacobians."""
+        return len(self.groups) > MANY_OUTPUTS
 
     def pool(self, values: Array) -> Array:
         """Sum the last axis within each group."""

@@ -2,17 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ...chaos.paper_sets import weighted_terms
 from ...chaos.regression import Points
 from ...core.arrays import Array, BoolArray, IntArray
+from .oracle import Oracle
+from .progress import Progress
 from .samples import Batch, Sample
+from .task import Options
 
-from ...chaos.regression.knobs import K
 _LEAST_VARIATION = 0.02
+_SETTLED = 512  # samples, after which the choice stands
+
+
+def choose_signs(
+    progress: Progress, options: Options, b: Array, constant: BoolArray, oracle: Oracle | None
+) -> tuple[IntArray, Progress]:
+    """Return the sign of each output to fit in the logarithm, and 0 for the others.
+
+    "auto" takes the logarithm where it fits better and the sign can be trusted: it is proven, or it
+    holds at far probes. Given samples allow no probes, so there it must hold in all of them.
+    """
+    learner, trust, solves = progress.learner, progress.trust.copy(), progress.solves
+    sample, outputs = learner.sample, learner.outputs
+    signs = common_signs(sample.values) * ~constant
+    if options.transform == "log" and (bad := np.flatnonzero((signs == 0) & ~constant)).size:
+        values = sample.values[:, bad[0]]
+        raise ValueError(
+            f'transform="log" needs outputs that keep their sign, but {outputs.names[bad[0]]} '
+            f'ranges from {values.min():.3g} to {values.max():.3g}; use "auto" or "none".'
+        )
+    if options.transform != "auto" or outputs.are_many:
+        return signs * (options.transform == "log"), progress
+    better = learner.encoding.signs != 0
+    which = np.flatnonzero((signs != 0) & (trust >= 0) & (better | varies_enough(sample)))
+    if which.size and (len(sample.y) <= _SETTLED or not learner.components):
+        bar = np.where(better[which], 0.7, 1.5 if learner.components else 1.02)
+        better[which] = log_advantage(learner.batches, b, which) > bar
+    unproven = which[better[which] & (trust[which] == 0)]
+    if oracle is None:
+        trust[unproven] = 1
+    elif unproven.size:
+        budget = min(max(2, options.max_solves // 8), options.max_solves - solves)
+        kept, spent = probe_signs(learner.batches, unproven, options.tol, budget, oracle)
+        trust[unproven], solves = np.where(kept, 1, -1), solves + spent
+    return signs * (better & (trust > 0)), replace(progress, trust=trust, solves=solves)
 
 
 def common_signs(values: Array) -> IntArray:
@@ -23,8 +60,8 @@ def common_signs(values: Array) -> IntArray:
 def log_advantage(batches: list[Batch], b: Array, which: IntArray) -> Array:
     """Return, for these outputs, how many times smaller the error is when log |G| is fitted.
 
-    Both forms are regressed on one small basis, and judged by their leave-one-out residuals in the
-    units of G: those of the gradient where it is known, else those of the value.
+    Both forms are regressed on one small basis and judged, in the units of G, by the geometric mean
+    of their residuals: those of the gradient where it is known, else those of the value.
     """
     batches = [batch for batch in batches if batch.has_jacobians] or batches
     sample = Sample.of(batches)
@@ -36,8 +73,8 @@ def log_advantage(batches: list[Batch], b: Array, which: IntArray) -> Array:
     else:
         plain, logs = sample.centred(values)[:, :, None], np.log(np.abs(values))[:, :, None]
     points = Points.of(sample.y, sample.weights)
-    terms = weighted_terms(b, max(1, min(n // K.nb, 64)), p=0.3, r=2.0)
-    basis = np.linalg.qr(points.basis(terms, np.sqrt(points.weights))[:, :n].T)[0]
+    terms = weighted_terms(b, max(1, min(n // 6, 64)), p=0.3, r=2.0)
+    basis = np.linalg.qr(points.basis(terms)[:, :n].T)[0]
 
     def error(targets: Array, slope: Array | float) -> Array:
         weighted = np.sqrt(sample.weights)[:, None] * targets.reshape(n, -1)
@@ -55,7 +92,7 @@ def varies_enough(sample: Sample) -> BoolArray:
 
 
 def probe_signs(
-    batches: list[Batch], which: IntArray, tol: float, budget: int, probe: Callable[[Array], Array]
+    batches: list[Batch], which: IntArray, tol: float, budget: int, oracle: Oracle
 ) -> tuple[BoolArray, int]:
     """Return which of these outputs keep their sign far out where |G| falls, and the solves spent.
 
@@ -85,5 +122,5 @@ def probe_signs(
     if not chosen:
         return tried, 0
     radius = np.clip(np.sqrt(-4 * np.log(np.clip(tol, 1e-6, 0.5))) + 2.5, 7, 10)
-    far = probe(radius * np.array(chosen))[:, which]
+    far = oracle.probe(radius * np.array(chosen), sample.values.shape[1])[:, which]
     return tried & (common_signs(far) == common_signs(sample.values[:, which])), len(chosen)
