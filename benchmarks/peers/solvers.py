@@ -49,7 +49,7 @@ class Assembly:
         return matrix
 
     def pattern(self, triangle):
-        """The free nodes' matrix, or its upper triangle, in CSR form, and the map from a to its data."""
+        """The free nodes' CSR matrix, or its upper triangle, and the map from a to its data."""
         rows, columns, cell, values = self.terms
         rows, columns, n = self.number[rows], self.number[columns], len(self.free)
         kept = (rows >= 0) & (columns >= (rows if triangle else 0))
@@ -103,7 +103,7 @@ class Assembly:
 
 
 def plain_response(problem):
-    """The loop that a user would write: scikit-fem assembles and SuperLU solves, for each sample."""
+    """The loop that a user would write: scikit-fem assembles and SuperLU solves each sample."""
     free = problem.dirichlet[0]
 
     def factorize(a, y):

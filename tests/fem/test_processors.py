@@ -21,7 +21,8 @@ from benchmarks.harness import study
 from benchmarks.problems import Problem
 
 for problem in Problem(3, 9, 5, 3, 0.3, 1, "outflow"), Problem(2, 24, 30, 3, 0.2, 1, "sensors"):
-    model, y = lq.ResponseMap(*study(problem)), np.random.default_rng(0).normal(size=(11, problem.modes))
+    model = lq.ResponseMap(*study(problem))
+    y = np.random.default_rng(0).normal(size=(11, problem.modes))
     values, jacobians = model.value_and_jacobian(y)
     np.testing.assert_allclose(values[-2:], problem.response(y[-2:]), rtol=1e-12)
     differences = (model(y + 1e-5 * y[0]) - model(y - 1e-5 * y[0])) / 2e-5

@@ -61,6 +61,19 @@ class _Workspace:
         return array
 
 
+class _Plan(NamedTuple):
+    """How a job is cut up."""
+
+    solver: Solver
+    point_loads: int
+    rows: int
+    """Samples in a block."""
+    batch: int
+    """Groups in a batch."""
+    bytes: int
+    """One thread's workspace."""
+
+
 class _Batch(NamedTuple):
     """A few groups of samples, solved."""
 
@@ -78,6 +91,7 @@ class Engine:
         self._n_outputs = len(readout.offset)
         self._by_modes = self._n_outputs > max(layout.n_modes, _FEW_OUTPUTS)
         self._solvers: dict[tuple[str, bool], Solver] = {}
+        self._plans: dict[tuple[int, ...], _Plan] = {}
         self._idle: list[_Workspace] = []
 
     def _solver(self, job: Job) -> Solver:
@@ -93,36 +107,43 @@ class Engine:
 
     def run(self, job: Job) -> None:
         """Fill the job's arrays."""
-        solver = self._solver(job)
-        in_block, in_batch = self._bytes_a_group(job, solver)
-        batch = max(1, _CACHED_BYTES // in_batch)
-        # Eight groups hide the time to read psi, unless their coefficients take too much room.
-        block = max(min(8, 2**28 // in_block), _CACHED_BYTES // in_block, 1)
-        units = -(-len(job.y) // solver.together)
-        n_threads = thread_count() if units > 1 else 1
-        n_blocks = -(-len(job.y) // (block * LANES * n_threads)) * n_threads
-        rows = -(-units // n_blocks) * solver.together
-        block = -(-rows // LANES)
-        needed = block * in_block + min(batch, block) * in_batch
-        if needed > _KEPT_BYTES:
+        n, n_threads = len(job.y), thread_count() if len(job.y) > 1 else 1
+        key = n, n_threads, job.solution is None, job.jacobian is None, job.product is None
+        if (plan := self._plans.get(key)) is None:
+            plan = self._plan(job, n_threads)
+            self._plans = {key: plan} | (self._plans if len(self._plans) < 16 else {})
+        if plan.bytes > _KEPT_BYTES:
             what = f"Solving for {self.layout.n_free:,} unknowns"
-            require_memory(needed, what, "use a coarser mesh, or fewer modes or outputs")
-            n_threads = max(1, min(n_threads, int(0.8 * available_bytes() / needed)))
-        pool = self._idle if needed <= _KEPT_BYTES else []
+            require_memory(plan.bytes, what, "use a coarser mesh, or fewer modes or outputs")
+            n_threads = max(1, min(n_threads, int(0.8 * available_bytes() / plan.bytes)))
+        pool = self._idle if plan.bytes <= _KEPT_BYTES else []
 
-        def run_block(span: slice) -> None:
+        def run_block(rows: slice) -> None:
             try:
                 work = pool.pop()
             except IndexError:
                 work = _Workspace()
             with np.errstate(all="ignore"):  # a sample that fails is found by its results
-                self._block(job, span, solver, work, batch)
+                self._block(job, rows, plan, work)
             pool.append(work)
 
-        if rows >= len(job.y):
-            return run_block(slice(0, len(job.y)))
+        if plan.rows >= n:
+            return run_block(slice(0, n))
         with threads(n_threads):
-            thread_map(run_block, spans(len(job.y), rows))
+            thread_map(run_block, spans(n, plan.rows))
+
+    def _plan(self, job: Job, n_threads: int) -> _Plan:
+        solver, n = self._solver(job), len(job.y)
+        in_block, in_batch = self._bytes_a_group(job, solver)
+        # Eight groups hide the time to read psi, unless their coefficients take too much room.
+        block = max(min(8, 2**29 // in_block), _CACHED_BYTES // in_block, 1)
+        n_blocks = -(-n // (block * LANES * n_threads)) * n_threads
+        rows = -(-n // (n_blocks * solver.together)) * solver.together
+        block = -(-rows // LANES)
+        batch = min(max(1, _CACHED_BYTES // in_batch), block)
+        return _Plan(
+            solver, self._point_loads(job), rows, batch, block * in_block + batch * in_batch
+        )
 
     def _bytes_a_group(self, job: Job, solver: Solver) -> tuple[int, int]:
         """Return the workspace for each group in a block, and for each in a batch."""
@@ -140,13 +161,14 @@ class Engine:
             return self._n_outputs if self._n_outputs <= _FEW_OUTPUTS else 0
         return int(job.product is not None)
 
-    def _block(self, job: Job, rows: slice, solver: Solver, work: _Workspace, batch: int) -> None:
+    def _block(self, job: Job, rows: slice, plan: _Plan, work: _Workspace) -> None:
+        solver, loads, _, batch, _ = plan
         layout, groups = self.layout, -(-(rows.stop - rows.start) // LANES)
         y = to_lanes(job.y[rows], work("y", groups, layout.n_modes))
         a, bad = work("a", groups, layout.n_points), work.zeros("bad", groups)
         exponentials(layout.psi, layout.log_mean, y, a, bad)
         job.out_of_range[rows] = bad.ravel()[: rows.stop - rows.start]
-        values, loads = work("values", groups, self._n_outputs), self._point_loads(job)
+        values = work("values", groups, self._n_outputs)
         by_point = work("by point", loads, groups, layout.n_points)
         vectors = work("v", min(batch, groups), layout.n_slots)
         vectors[:, layout.n_free + 2 :] = layout.system.values[:, None]

@@ -21,7 +21,7 @@ from ..linalg.lanes import TILE
 from ..linalg.substitution import load_blocks
 
 NODE_RUN = 43
-"""Nodes whose loads are held in cache at a time. An odd count spreads them over the cache's sets."""
+"""Nodes whose loads are held in cache at a time. An odd count spreads them over its sets."""
 
 _POINTS = 6
 

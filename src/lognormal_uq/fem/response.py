@@ -169,6 +169,16 @@ class ResponseMap:
             raise ValueError(f"{name} has shape {array.shape}, but must be {shape} or {shape[1:]}.")
         return np.broadcast_to(array, shape)
 
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each kind of result, for one sample."""
+        return {
+            "values": (self.n_outputs,),
+            "jacobian": (self.n_outputs, self.n_modes),
+            "product": (self.n_modes,),
+            "solution": self._system.level.shape,
+        }
+
     def _run(
         self,
         y: ArrayLike,
@@ -178,21 +188,14 @@ class ResponseMap:
     ) -> dict[str, Array]:
         """Return the values and the `extras`, which name arrays of a `Job`."""
         samples, single = as_samples(y, self.n_modes)
-        n, level = len(samples), self._system.level
-        known = {
-            "values": (n, self.n_outputs),
-            "jacobian": (n, self.n_outputs, self.n_modes),
-            "product": (n, self.n_modes),
-            "solution": (n, len(level)),
-        }
-        shapes = {name: known[name] for name in ("values", *extras)}
-        needed = 8 * sum(math.prod(shape) for shape in shapes.values())
+        n, shapes = len(samples), self._shapes
+        needed = 8 * n * sum(math.prod(shapes[name]) for name in ("values", *extras))
         require_memory(needed, f"The result for {n:,} samples", "pass fewer samples at a time")
-        results = {name: np.empty(shape) for name, shape in shapes.items()}
-        out_of_range, broken = np.zeros((2, n), dtype=bool)
+        results = {name: np.empty((n, *shapes[name])) for name in ("values", *extras)}
+        out_of_range, broken = np.zeros(n, dtype=bool), np.zeros(n, dtype=bool)
         if n:
             self._engine.run(Job(samples, out_of_range, broken, weights=weights, **results))
-        if (failed := out_of_range | broken).any():
+        if np.count_nonzero(failed := out_of_range | broken):
             results[carried][failed] = np.nan
             causes = [OUT_OF_RANGE] * out_of_range.any().item()
             causes += [BREAKDOWN] * (failed & ~out_of_range).any().item()
@@ -226,10 +229,11 @@ class ResponseMap:
 
     def _with(self, **changes: Any) -> ResponseMap:
         """Return a copy with these changes, without what was derived from the old values."""
-        model, derived = object.__new__(ResponseMap), ("_layout", "_engine", "_magnitudes", "signs")
-        vars(model).update(
-            {k: v for k, v in vars(self).copy().items() if k not in derived} | changes
-        )
+        model = object.__new__(ResponseMap)
+        vars(model).update(vars(self))
+        for name in ("_layout", "_engine", "_magnitudes", "_shapes", "signs"):
+            vars(model).pop(name, None)
+        vars(model).update(changes)
         return model
 
     def project(self, matrix: ArrayLike) -> ResponseMap:

@@ -155,9 +155,9 @@ def _fixed_values(
 
 
 def _levels(space: Space, edges: Edges, *anchors: tuple[IntArray, Array]) -> Array:
-    """Return, for each node, the level nearest zero among the heads given on its part of the domain.
+    """Return each node's level: the nearest to zero in the range of its component's given heads.
 
-    `anchors` are nodes with heads, in order of preference. A part with none is refused.
+    `anchors` are nodes with heads, in order of preference. A component with none is refused.
     """
     links = np.ones(len(edges.i), dtype=bool), (edges.i, edges.j)
     count, part = connected_components(sparse.csr_array(links, (space.n_nodes,) * 2), False)

@@ -45,8 +45,8 @@ class Cholesky:
         k, m, owner = np.diff(tree.first), np.diff(tree.start), tree.owner
         marks = np.zeros((len(k) + 1, 4), dtype=int)
         marks[:-1, 0] = k * m
-        for column, nodes in ((1, wanted), (2, loaded)):
-            marks[slice(None) if nodes is None else owner[tree.position[nodes]], column] = 1
+        for mark, nodes in ((1, wanted), (2, loaded)):
+            marks[slice(None) if nodes is None else owner[tree.position[nodes]], mark] = 1
         _sum_subtrees(tree.parent, marks)
         subtree, is_wanted, is_loaded, height = marks[:-1].T
 

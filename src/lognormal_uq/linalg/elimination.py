@@ -140,7 +140,7 @@ def _update(
 def _update_alone(
     e: Emitter, storage: Numbers, below: Numbers, k: Value, n: Value, targets: Indices
 ) -> None:
-    """`_update` for one sample, with a run of targets in the lanes. The storage's end is scratch."""
+    """`_update` for one sample, with a run of targets in the lanes and scratch at the end."""
     run, height = 3 * LANES, 4
     width = (n + run - 1) // run * run
     packed = storage + (storage.shape[0] - (k + height) * width)

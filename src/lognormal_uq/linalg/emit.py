@@ -255,8 +255,8 @@ def routine(write: Callable[..., None]) -> Any:
     kinds = list(get_type_hints(write).values())[1:-1]
 
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        e, arguments = Emitter(builder), []
-        values = cgutils.unpack_tuple(builder, packed[0])
+        e, values = Emitter(builder), cgutils.unpack_tuple(builder, packed[0])
+        arguments: list[Value | Pointer] = []
         for kind, given, value in zip(kinds, signature.args[0], values, strict=True):
             if kind is Value:
                 arguments.append(Value(e, context.cast(builder, value, given, types.int64)))

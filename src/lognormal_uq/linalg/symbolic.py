@@ -138,7 +138,7 @@ def _trace_rows(
 ) -> None:
     """Find the supernodes in which each row of L has entries, by climbing the elimination tree.
 
-    Advances their `cursor`, writes the row there unless `rows` is empty, and fills in parents of -1.
+    Advances their `cursor`, writes the row there unless `rows` is empty, and sets parents of -1.
     """
     seen = np.empty_like(parent)
     for s in range(len(seen)):
