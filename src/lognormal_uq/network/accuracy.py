@@ -11,22 +11,29 @@ from ..core.arrays import Array, IntArray
 from .circuit import Circuit
 from .errors import ROUND_OFF
 from .sawtooth import MEAN_SQUARE_ERROR, spacing_for, square_size
+from .shallow import Knots
 from .tails import Tails
 
 LEFT_OUT = -1
+_NEGLIGIBLE = 1e-4  # of a weight
 _LAYER_COST = 1.0  # a deeper square makes other values wait
 
 
 @dataclass(frozen=True, eq=False)
 class Accuracy:
-    """Each square's levels and spacing, and each node's price for a unit of mean square error.
+    """Each square's levels, spacing and largest argument, and each shallow block's knots.
 
+    For each node, `node_prices` is the price of a unit of mean square error, and `reach` the
+    largest value that is worth providing for.
     `errors` and `round_off` are the mean square errors that the outputs are expected to have.
     """
 
     levels: IntArray
     spacing: Array
+    largest: Array
+    knots: Knots
     node_prices: Array
+    reach: Array
     errors: Array
     round_off: Array
 
@@ -34,21 +41,34 @@ class Accuracy:
 def choose_accuracy(circuit: Circuit, prices: Array, tails: Tails) -> Accuracy:
     """Return the squares' settings, when output k pays prices[k] weights for a unit of error^2."""
     density, flows = _price_densities(circuit, prices, tails)
-    squares, energy = circuit.squares, circuit.argument_energy
+    squares, shallow, sizes = circuit.squares, circuit.shallow, tails.magnitude(circuit.energy)
     weights = density[squares.owners] * squares.weights[:, None] ** 2
-    magnitude = tails.magnitude(energy)
+    a, b = squares.a[:, None], squares.b[:, None]
+    magnitude = np.hypot(a * sizes[squares.left], b * sizes[squares.right])
     levels, spacing, paid = _best_levels(weights, magnitude)
-    unpaid = (weights * (magnitude**2 - energy.sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
+    unpaid = (weights * (magnitude**2 - a**2 - b**2) ** 2).sum(axis=1)
     skip = squares.optional & (unpaid < paid + square_size(levels) + _LAYER_COST * levels)
     levels[skip], paid[skip] = LEFT_OUT, unpaid[skip]
 
     rounding = (weights * (ROUND_OFF * magnitude**2) ** 2).sum(axis=1)
     bills = np.zeros((len(density), 2))
     np.add.at(bills, squares.owners, np.column_stack([paid, rounding]))
+    knots = Knots.priced(shallow.degrees, density[shallow.owners], tails)
+    bills[shallow.owners, 0] += knots.paid
     for flow in reversed(flows):
         bills += flow @ bills
     errors, round_off = bills[circuit.outputs].T / prices.clip(1e-300)
-    return Accuracy(levels, spacing, density.sum(axis=1), errors, round_off)
+    largest, reach = (
+        _largest(magnitude, weights * magnitude**4),
+        _largest(sizes, density * sizes**2),
+    )
+    return Accuracy(levels, spacing, largest, knots, density.sum(axis=1), reach, errors, round_off)
+
+
+def _largest(magnitude: Array, stakes: Array) -> Array:
+    """Return the magnitude at the r beyond which next to nothing is at stake."""
+    left = stakes[:, :0:-1].cumsum(axis=1)
+    return magnitude[np.arange(len(magnitude)), (left > _NEGLIGIBLE).sum(axis=1)]
 
 
 def _price_densities(

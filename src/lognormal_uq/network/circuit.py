@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..chaos.terms import Keys, degrees_of, find, keys_of, modes_of, unit_keys
+from ..chaos.terms import SHIFT, degrees_of, find, keys_of, linear_terms, modes_of, stack
 from ..core.arrays import Array, BoolArray, IntArray
-from .factoring import CHAIN_DEGREE, Factoring, Leaves
-from .polynomials import Polynomials
-from .tails import SAME_MODE, UNRELATED, Tails
+from .factoring import Factoring
+from .graph import ragged
+from .polynomials import MOST_PRODUCT_DEGREE, Polynomials
+from .shallow import shallow_size
+from .tails import Tails, concentration
 
 
 class Squares(NamedTuple):
     """Node `owners` holds weights * (u^2 - E u^2), where u = a * node `left` + b * node `right`.
 
-    The two nodes are orthogonal. An `optional` square may be left out if it is small.
+    The two nodes are independent and have norm 1. An `optional` square may be left out if it is small.
     """
 
     owners: IntArray
@@ -30,8 +32,17 @@ class Squares(NamedTuple):
     optional: BoolArray
 
 
+class Shallow(NamedTuple):
+    """Node `owners` holds weights * H_k(x_j), as a piecewise linear function."""
+
+    owners: IntArray
+    weights: Array
+    modes: IntArray
+    degrees: IntArray
+
+
 class Influences(NamedTuple):
-    """A squared error in node `sources` reaches node `targets` times factors * tails.gains[kinds]."""
+    """A squared error in node `sources` reaches `targets` times factors * tails.gains[kinds]."""
 
     targets: IntArray
     sources: IntArray
@@ -41,25 +52,21 @@ class Influences(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
-    """Node i is linear[i] @ x + sums[i] @ nodes + its squares, and needs only earlier stages.
+    """Node i is linear[i] @ x + sums[i] @ nodes + its blocks, and needs only earlier stages.
 
     The nodes are the inputs, the features, the gates' linear combinations and the outputs, in this
-    order. Each has mean 0, and `energy[i, d]` is its sum of squares in degree d.
+    order. Each has mean 0, and `energy[i, d]` is its sum of squares in degree d, as `Tails` counts
+    it.
     """
 
     linear: sparse.csr_array
     sums: sparse.csr_array
     squares: Squares
+    shallow: Shallow
     influences: Influences
     energy: Array
     stages: IntArray
     outputs: IntArray
-
-    @property
-    def argument_energy(self) -> Array:
-        """The sum of squares in each degree of each square's argument."""
-        q = self.squares
-        return q.a[:, None] ** 2 * self.energy[q.left] + q.b[:, None] ** 2 * self.energy[q.right]
 
 
 def _columns(parts: list[tuple[Any, ...]]) -> list[Any]:
@@ -67,77 +74,91 @@ def _columns(parts: list[tuple[Any, ...]]) -> list[Any]:
     return [np.concatenate(c) for c in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)]
 
 
+def _by_recurrence(singles: IntArray, prices: Array) -> IntArray:
+    """Return the factors H_3 to H_n of each mode, where n is the best degree to stop multiplying.
+
+    The higher ones are piecewise linear, which is cheaper at low accuracy.
+    """
+    modes, row = np.unique(modes_of(singles), return_inverse=True)
+    degrees = degrees_of(singles)
+    k = np.arange(degrees.max(initial=2) + 1)
+    stakes, saved = np.zeros((2, len(modes), len(k)))
+    stakes[row, degrees], saved[row, degrees] = prices, shallow_size(degrees, prices)
+    stakes = stakes[:, ::-1].cumsum(axis=1)[:, ::-1]  # H_k's error passes to all above it
+    levels = np.log2(1 + stakes) / 4 + k * np.log2(2 + np.log1p(stakes) / k.clip(1)) / 2
+    gains = np.where(k > 2, saved - 10 - 18 * levels, 0.0)[:, : MOST_PRODUCT_DEGREE + 1]
+    owners, i = ragged((gains.cumsum(axis=1).argmax(axis=1) - 2).clip(0))
+    return ((modes[owners] << SHIFT) + 3 + i).astype(np.int32)
+
+
 def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) -> Circuit:
     """Write out the products of a factoring as differences of squares."""
-    dim, n_outputs, top = len(polynomials.centre), len(polynomials.mean), polynomials.degree
-    features = dict(sorted(factoring.features.items()))
-    inputs = np.arange(dim)
-    keys = np.concatenate([unit_keys(inputs), *(keys_of(f.terms) for f in features.values())])
-    degrees = np.repeat([1, *features], [dim, *(len(f.terms) for f in features.values())])
-    leaves = Leaves(*_columns(list(factoring.leaves)))
-    sources, gated = find(keys, leaves.keys), leaves.modes >= 0
-    gates, gate_of = np.unique((leaves.outputs * dim + leaves.modes)[gated], return_inverse=True)
+    dim, n_outputs, leaves = len(polynomials.centre), len(polynomials.mean), factoring.leaves
+    deep = _by_recurrence(factoring.singles, factoring.prices)
+    singles = np.unique(np.concatenate([factoring.singles, deep, deep - 1]))
+    terms = stack(linear_terms(dim)[1:], singles[:, None], factoring.products)
+    keys, degrees = keys_of(terms), degrees_of(terms).sum(axis=1)
+    gated = leaves.factors > 0
+    gates, gate_of = np.unique((leaves.outputs << 32 | leaves.factors)[gated], return_inverse=True)
     gate_nodes = len(keys) + np.arange(len(gates))
     outputs = len(keys) + len(gates) + np.arange(n_outputs)
-    stages = np.concatenate([degrees, [top + 1] * len(gates), [top + 2] * n_outputs]).astype(int)
-    energy = np.zeros((len(stages), top + 1))
-    energy[np.arange(len(keys)), degrees] = 1.0
-    energy[outputs] = polynomials.energy
-    squares: list[tuple[Any, ...]] = []
-
-    def multiply(owners: IntArray, modes: IntArray, own: Any, nodes: IntArray, other: Any) -> None:
-        """x g = s ((x + g/s)^2 - (x - g/s)^2) / 4, for g = own * x + other * node."""
-        parts = np.square(other)[:, None] * energy[nodes]
-        parts[:, 1] += own**2
-        s = tails.balance(parts / parts.sum(axis=1, keepdims=True)) * np.sqrt(parts.sum(axis=1))
-        for sign in (1, -1):
-            a, b = 1 + sign * own / s, sign * other / s
-            squares.append((owners, sign * s / 4, modes, a, nodes, b, True))
-
-    def node(wanted: Keys) -> IntArray:
-        return find(keys, wanted)
-
-    # 2 x_i x_j = (x_i + x_j)^2 - x_i^2 - x_j^2, and x^2 = 1 + sqrt(2) H_2(x).
-    terms, nodes, half = features[2].terms, np.flatnonzero(degrees == 2), np.sqrt(0.5)
-    pair = degrees_of(terms[:, 0]) == 1
-    i, j = modes_of(terms[:, 0]), modes_of(terms.max(axis=1))
-    squares.append(
-        (nodes, np.where(pair, 1, half), i, np.where(pair, half, 1), j, half * pair, False)
+    energy = np.zeros((outputs[-1] + 1, len(tails.envelopes)))
+    energy[np.arange(len(keys)), degrees], energy[outputs] = (
+        concentration(terms),
+        polynomials.energy,
     )
-    sums: list[tuple[Any, ...]] = [
-        (nodes[pair], node(2 * unit_keys(m[pair])), -half) for m in (i, j)
-    ]
-    influences: list[tuple[Any, ...]] = [(*part[:2], 0.5, UNRELATED) for part in sums]
-    stages[nodes[pair]] += 1
-    stages[degrees.searchsorted(3) :] += 1
+    stages, half = np.zeros(len(energy), int), np.sqrt(0.5)
 
-    for degree in range(3, top + 1):
-        (terms, columns), nodes = features[degree], np.flatnonzero(degrees == degree)
-        factors = terms[np.arange(len(terms)), columns]
-        modes, powers = modes_of(factors), degrees_of(factors)
-        parents, twice = node(keys[nodes] - unit_keys(modes)), powers > 1
-        multiply(nodes, modes, 0.0, parents, powers**-0.5)
-        below = node(keys[nodes[twice]] - 2 * unit_keys(modes[twice]))
-        sums.append((nodes[twice], below, -np.sqrt(1 - 1 / powers[twice])))
-        if degree < CHAIN_DEGREE:
-            influences.append((nodes, parents, 1 / powers, np.where(twice, SAME_MODE, UNRELATED)))
-        else:
-            influences.append((nodes, parents, 1.0, np.where(twice, degree, UNRELATED)))
-        if degree < CHAIN_DEGREE + 2:
-            influences.append((nodes[twice], below, 1 - 1 / powers[twice], UNRELATED))
+    def node(factors: IntArray) -> IntArray:
+        return find(keys, keys_of(factors[:, None].astype(np.int32)))
 
-    # A gate's node is its linear combination without its own mode, scaled to norm 1.
-    targets, weights = outputs[leaves.outputs], leaves.weights.copy()
-    kinds = np.where(leaves.repeated, SAME_MODE, UNRELATED)
-    influences.append((outputs[leaves.outputs], sources, leaves.weights**2, kinds))
-    itself = (leaves.repeated & (leaves.degrees == 1))[gated]
-    own = np.bincount(gate_of, weights[gated] * itself, len(gates))
-    rest = weights[gated] * ~itself
+    def multiply(owners: IntArray, left: IntArray, own: Any, right: IntArray, other: Any) -> None:
+        """f g = s ((f + g/s)^2 - (f - g/s)^2) / 4, for f = left and g = own * left + other * right."""
+        s = np.hypot(
+            own, other * tails.fourth_norm(energy[right]) / tails.fourth_norm(energy[left])
+        )
+        for sign in (1, -1):
+            squares.append(
+                (owners, sign * s / 4, left, 1 + sign * own / s, right, sign * other / s, True)
+            )
+
+    # Single factors: x^2 = 1 + sqrt(2) H_2(x), then the recurrence or a piecewise linear function.
+    j = modes_of(singles[degrees_of(singles) == 2])
+    squares: list[tuple[Any, ...]] = [(node((j << SHIFT) + 2), half, j, 1.0, j, 0.0, False)]
+    nodes, k = node(deep), degrees_of(deep)
+    stages[node(singles)], stages[nodes] = 1, k - 1
+    multiply(nodes, modes_of(deep), 0.0, node(deep - 1), k**-0.5)
+    sums: list[tuple[Any, ...]] = [(nodes, node(deep - 2), -np.sqrt(1 - 1 / k))]
+    influences: list[tuple[Any, ...]] = [(nodes, node(deep - 1), 1.0, k)]
+    flat = np.setdiff1d(singles[degrees_of(singles) > 2], deep)
+    shallow = Shallow(node(flat), np.ones(len(flat)), modes_of(flat), degrees_of(flat))
+
+    # Products. For two inputs, 2 x y = (x + y)^2 - x^2 - y^2.
+    nodes, products = np.arange(dim + len(singles), len(keys)), factoring.products
+    stages[nodes] = stages.max() + np.count_nonzero(products, axis=1)
+    pair = degrees[nodes] == 2
+    x, y = products[pair, :2].T
+    squares.append((nodes[pair], 1.0, modes_of(x), half, modes_of(y), half, False))
+    sums += [(nodes[pair], node(factors + 1), -half) for factors in (x, y)]
+    influences += [(nodes[pair], node(factors + 1), 0.5, 0) for factors in (x, y)]
+    nodes, left = nodes[~pair], node(factoring.splits[~pair])
+    right = find(keys, keys[nodes] - keys[left])
+    multiply(nodes, left, 0.0, right, 1.0)
+    influences += [(nodes, left, 1.0, 0), (nodes, right, 1.0, 0)]
+
+    # A gate's node is its linear combination without its own factor, scaled to norm 1.
+    stages[gate_nodes], stages[outputs] = stages.max() + 1, stages.max() + 2
+    owners, left = outputs[gates >> 32], node(gates & 0xFFFFFFFF)
+    sources, targets = find(keys, leaves.keys), outputs[leaves.outputs]
+    weights, itself = leaves.weights.copy(), sources[gated] == left[gate_of]
+    own, rest = np.bincount(gate_of, weights[gated] * itself, len(gates)), weights[gated] * ~itself
     norms = np.sqrt(np.bincount(gate_of, rest**2, len(gates)))
-    targets[gated], weights[gated] = gate_nodes[gate_of], rest / norms[gate_of].clip(1e-300)
-    np.add.at(energy, (targets[gated], leaves.degrees[gated]), weights[gated] ** 2)
-    multiply(outputs[gates // dim], gates % dim, own, gate_nodes, norms)
-    influences.append((outputs[gates // dim], gate_nodes, norms**2, UNRELATED))
+    targets[gated], weights[gated] = gate_nodes[gate_of], rest / norms[gate_of]
+    shares = weights**2 * energy[sources, degrees[sources]]
+    np.add.at(energy, (targets[gated], degrees[sources[gated]]), shares[gated])
+    multiply(owners, left, own, gate_nodes, norms)
+    influences += [(targets, sources, weights**2, 0)]
+    influences += [(owners, nodes, norms**2, 0) for nodes in (left, gate_nodes)]
 
     def matrix(parts: list[tuple[Any, ...]], n_columns: int) -> sparse.csr_array:
         rows, columns, values = _columns(parts)
@@ -145,11 +166,12 @@ def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) 
         result.eliminate_zeros()
         return result
 
-    raw = leaves.degrees == 1
+    raw, inputs = sources < dim, np.arange(dim)
     return Circuit(
         matrix([(inputs, inputs, 1.0), (targets[raw], sources[raw], weights[raw])], dim),
         matrix([*sums, (targets[~raw], sources[~raw], weights[~raw])], len(stages)),
         Squares(*_columns(squares)),
+        shallow,
         Influences(*_columns(influences)),
         energy,
         stages,

@@ -14,13 +14,14 @@ import numpy as np
 from ..chaos import HermiteChaos, OutputMap
 from ..core.arrays import Array
 from ..core.blas import serial_blas
+from .ceiling import with_ceiling
 from .errors import check_activation, out_of_reach, positive
 from .layers import Layers
 from .outputs import checked_map
 from .plan import Plan, Task
 from .rectified_powers import compile_powers
 
-_MARGIN = 0.95  # of tol: the sampled variance of an exp is itself uncertain
+_MARGIN = 0.96  # of tol: the sampled variance of an exp is itself uncertain
 _FINEST = 1e-15
 
 
@@ -40,34 +41,42 @@ def compile_layers(
     with serial_blas():
         if power > 1:
             return compile_powers(chaos, output_map, tol, power)
-        task = Task.prepare(chaos, output_map, float(np.clip(tol, _FINEST, 1.0)))
-        if not task.mixing.nnz:
-            constants = Layers.from_pairs([(np.zeros((task.mixing.shape[0], 0)), task.probe.means)])
-            return replace(constants, widths=np.array([chaos.dim, output_map.n_outputs]))
-        return _search(task, tol)
+        return _search(chaos, output_map, tol)
 
 
-def _search(task: Task, tol: float) -> Layers:
+def _search(chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Layers:
     """Return the smallest of a few networks whose measured and expected errors are within tol."""
-    goal, probe = (_MARGIN * np.clip(tol, _FINEST, 1.0)) ** 2, task.probe
+    aim = float(np.clip(tol, _FINEST, 1.0))
+    task = Task.prepare(chaos, output_map, aim)
+    goal, probe = (_MARGIN * aim) ** 2, task.probe
+    if not task.mixing.nnz:
+        constants = Layers.from_pairs([(np.zeros((output_map.n_outputs, 0)), probe.means)])
+        return replace(constants, widths=np.array([chaos.dim, output_map.n_outputs]))
     # With exp the expected error is only an estimate, so the samples may overrule some of it.
     trust = np.ones(len(probe.spreads))
     trust[probe.groups[task.exponents.outputs]] = 0.6
-    prices, correction = np.full(len(trust), 100 / goal), np.ones(len(trust))
-    best, least_error = None, np.inf
-    for attempt in range(12):
+    prices, correction = np.full(len(trust), 300 / goal), np.ones(len(trust))
+    best, least_error, failures, guarded = None, np.inf, 0, (trust == 1).all()
+    for attempt in range(16):
         plan, prices = _settle(task, prices, goal / correction)
         if plan.floor.max() > goal / 2 or tol < _FINEST:
             raise out_of_reach("tol", tol, max(3 * np.sqrt(plan.floor.max()), 10 * _FINEST))
         layers = plan.layers()
         errors = np.maximum(probe.errors(layers), trust * plan.errors)
-        least_error = min(least_error, errors.max())
-        if errors.max() <= goal and (best is None or layers.size < best.size):
+        least_error, passed = min(least_error, errors.max()), errors.max() <= goal
+        if passed and (best is None or layers.size < best.size):
             best = layers
-        if best is not None and (attempt >= 2 or 0.85 * goal < errors.max() <= goal):
+        if best is not None and (attempt >= 3 or (passed and errors.max() > 0.9 * goal)):
             return best
-        caution = 1.3 ** max(0, attempt - 1) ** 2
-        correction = caution * (errors / plan.errors.clip(1e-300)).clip(trust, 100 * correction)
+        if not guarded and (errors > 4 * np.maximum(plan.errors, goal)).any():
+            task, guarded = Task.prepare(*with_ceiling(chaos, probe, aim), aim), True
+            continue
+        failures += not passed
+        caution = 1.2 ** max(0, failures - 1) ** 2
+        measured = (errors / plan.errors.clip(1e-300)).clip(trust, 10 * caution * correction)
+        if np.allclose(caution * measured, correction, rtol=0.03) and best is not None:
+            return best
+        correction = caution * measured
         prices = _repriced(prices, correction * plan.errors / goal, 1.3)
     raise out_of_reach("tol", tol, 3 * np.sqrt(least_error))
 
@@ -81,7 +90,7 @@ def _settle(task: Task, prices: Array, goals: Array) -> tuple[Plan, Array]:
         worst = ratios.max()
         if worst <= 1 and (best is None or worst > best[0]):
             best = worst, plan, prices
-        if best is not None and (best[0] > 0.9 or step >= 4):
+        if best is not None and (best[0] > 0.94 or step >= 4):
             return best[1:]
         if before * (worst - 1) < 0:
             strength /= 2
@@ -92,5 +101,5 @@ def _settle(task: Task, prices: Array, goals: Array) -> tuple[Plan, Array]:
 
 def _repriced(prices: Array, ratios: Array, strength: float) -> Array:
     """Return prices that should bring these ratios of error to goal to just below 1."""
-    ratios = (ratios / 0.96).clip(0.05, 1e3)
+    ratios = (ratios / 0.975).clip(0.05, 1e3)
     return prices * ratios * ratios.max() ** (strength - 1)

@@ -1,199 +1,179 @@
 """Choosing which terms to keep and which products to share.
 
-Everything rests on sqrt(nu_j) H_nu = x_j H_(nu - e_j) - sqrt(nu_j - 1) H_(nu - 2 e_j). A *feature*
-is an H_nu that the network computes, once for all outputs. A *gate* is one product of x_j with a
-linear combination of features, for one output: a step of Horner's rule. A term then costs one
-weight if it is a feature, or if some nu - e_j is a feature and the gate of x_j is open.
+A term is a product of factors H_k(y_j). A *feature* is a term that the network computes, once for
+all outputs, as one factor times a smaller feature. A *gate* is one factor times a linear
+combination of features, for one output: a step of Horner's rule. A term costs one weight if it is a
+feature, or if the gate of one of its factors is open and the others make up a feature.
 
 Errors are priced in weights: a term is worth `prices[k] * c^2` weights to output k.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..chaos.terms import (
-    SHIFT,
-    Keys,
-    Terms,
-    degrees_of,
-    distinct,
-    find,
-    keys_of,
-    lowered,
-    modes_of,
-    stack,
-    unit_keys,
-)
+from ..chaos.terms import Keys, Terms, degrees_of, distinct, keys_of, stack
 from ..core.arrays import Array, BoolArray, IntArray
 from .polynomials import Polynomials, merged
 
 # Typical sizes, in weights, at the accuracy of a term that is only just worth keeping.
-_GATE, _PAIR, _PRODUCT, _SHARED_SQUARE = 34.0, 15.0, 28.0, 3.0
-
-CHAIN_DEGREE = 6
-"""From this degree on a feature lowers its last mode, so that the recurrences are stable chains."""
-
-
-class Features(NamedTuple):
-    """Features of one degree, and the column of the factor that each one lowers."""
-
-    terms: Terms
-    columns: IntArray
+_GATE, _SQUARE, _PAIR, _PRODUCT, _PER_DEGREE = 40.0, 8.0, 18.0, 50.0, 7.0
+# A square grows by a level for each factor 16 in worth, beyond that of the coarsest.
+_PER_DIGIT, _GATE_PER_DIGIT, _PLAIN_WORTH = 5.0, 5.0, 100.0
 
 
 class Leaves(NamedTuple):
-    """Weights on H_nu, for nu of one degree: in the gate of a mode, or with mode -1 in the output.
-
-    `repeated` says that nu holds the gate's own mode.
-    """
+    """Weights on features, by their keys: in the gate of a factor, or with factor 0 in the output."""
 
     outputs: IntArray
-    modes: IntArray
+    factors: IntArray
     keys: Keys
     weights: Array
-    degrees: IntArray
-    repeated: BoolArray
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Factoring:
-    """The features by degree, the leaves, and each output's sum of squares that was dropped.
+    """The leaves, the features, and each output's sum of squares that was dropped.
 
-    `savings[k, j]` is what the gate of mode j saves output k, compared with features of their own.
+    `singles` are the factors that are computed, and `prices` what a unit of their error^2 costs.
+    `products` are the features with several factors, and `splits` the factor that each splits off.
     """
 
+    leaves: Leaves
+    singles: IntArray
+    prices: Array
+    products: Terms
+    splits: IntArray
     dropped: Array
-    savings: Array
-    features: dict[int, Features] = field(default_factory=dict)
-    leaves: list[Leaves] = field(default_factory=list)
+
+
+def _feature_costs(terms: Terms) -> Array:
+    degree, support = degrees_of(terms).sum(axis=1), np.count_nonzero(terms, axis=1)
+    single = np.select([degree == 1, degree == 2], [0.0, _SQUARE], _PER_DEGREE * degree)
+    product = np.where(degree == 2, _PAIR, _PRODUCT + _PER_DEGREE * (degree + 3 * support - 9))
+    return np.where(support == 1, single, product)
+
+
+def _without(terms: Terms, columns: IntArray) -> Terms:
+    """Return the terms, all of full width, without the factor in the given column."""
+    width = terms.shape[1]
+    return terms[np.arange(width) != columns[:, None]].reshape(-1, width - 1)
 
 
 def factor(polynomials: Polynomials, prices: Array) -> Factoring:
     """Return a cheap way to compute the terms that are worth their weights.
 
-    A first pass charges each term a share of its gate; a second uses only the gates that paid.
+    The first passes charge each term a share of its gate; the last uses only the gates that paid.
     """
-    use = np.zeros((len(polynomials.centre), len(prices)))
-    for degree in range(2, polynomials.degree + 1):
-        terms = polynomials.terms[degree]
-        kept = prices * polynomials.coefficients[degree] ** 2 > 1
-        rows, columns = np.nonzero(terms)
-        np.add.at(use, modes_of(terms[rows, columns]), kept[rows] / degree)
-    trial = _descend(polynomials, prices, _GATE / (1 + use))
-    tolls = np.where(trial.savings.T > _GATE, 0.01 / (1 + use), np.inf)  # ties go to busy gates
-    return _descend(polynomials, prices, tolls)
+    squares = polynomials.coefficients**2
+    live = (prices * squares > 1).any(axis=1)
+    terms, c = polynomials.terms[live], polynomials.coefficients[live]
+    rows, columns = np.nonzero(terms)
+    support = np.bincount(rows, minlength=len(terms))
+    codes, code_of = np.unique(terms[rows, columns], return_inverse=True)
+    use = np.zeros((len(codes), len(prices)))
+    np.add.at(use, code_of, (prices * c**2 > 1)[rows] * ((support > 1) / support)[rows, None])
+    costs = _GATE + _feature_costs(codes[:, None])[:, None]
+    by_support = [
+        (terms[support == s, :s], c[support == s]) for s in range(1, support.max(initial=1) + 1)
+    ]
+    tolls = costs / (1 + use)
+    for _ in range(2):
+        _, _, _, _, counts, savings = _descend(by_support, prices, codes, tolls)
+        tolls = costs / (0.5 + counts)
+    tolls = np.where(savings > costs, 0.01 / (1 + counts), np.inf)  # ties go to busy gates
+    leaves, features, splits, dropped, _, _ = _descend(by_support, prices, codes, tolls)
+
+    # x_i x_j takes one more square once H_2(x_i) and H_2(x_j) are known.
+    products = stack(np.zeros((0, 2), np.int32), *features[:-1])
+    pairs = products[degrees_of(products).sum(axis=1) == 2, :2]
+    singles = np.unique(
+        np.concatenate([features[-1][:, 0], leaves.factors, splits, pairs.ravel() + 1])
+    )
+    singles = singles[degrees_of(singles) > 1]
+    stakes = np.bincount(code_of, (c**2 @ prices)[rows], len(codes))
+    stakes = np.append(stakes, 0.0)[codes.searchsorted(singles)]
+    dropped += polynomials.beyond + squares[~live].sum(axis=0)
+    return Factoring(leaves, singles, stakes, products, splits, dropped)
 
 
-def _descend(polynomials: Polynomials, prices: Array, tolls: Array) -> Factoring:
-    """Place the terms from the highest degree down. A term in gate (k, j) pays tolls[j, k]."""
-    result = Factoring(polynomials.beyond.copy(), np.zeros(tolls.T.shape))
-    pools = {d: [(terms, polynomials.coefficients[d])] for d, terms in polynomials.terms.items()}
-    needed: dict[int, list[Terms]] = defaultdict(lambda: [np.zeros((0, 1), np.int32)])
-    for degree in range(polynomials.degree, 0, -1):
-        wanted = stack(*needed[degree])
+def _descend(
+    by_support: list[tuple[Terms, Array]], prices: Array, codes: IntArray, tolls: Array
+) -> tuple[Leaves, list[Terms], IntArray, Array, Array, Array]:
+    """Place the terms, from those with most factors down; in a gate they pay tolls[factor, output].
+
+    Return the leaves, the features by support, their splits, the dropped sums of squares, and for
+    each gate its number of terms and what it saves compared with features of their own.
+    """
+    (counts, savings, totals), dropped = np.zeros((3, *tolls.shape)), np.zeros(len(prices))
+    leaves, features, splits = [], [], [np.zeros(0, np.int32)]
+    wanted = np.zeros((0, len(by_support)), np.int32)
+    for terms, c in reversed(by_support):
         wanted = wanted[distinct(wanted)[0]]
-        pool = [*pools[degree], (wanted, np.zeros((len(wanted), len(prices))))]
-        terms, c = merged(stack(*(t for t, _ in pool)), np.concatenate([c for _, c in pool]))
-        required = np.isin(keys_of(terms), keys_of(wanted))
-        worth = np.maximum(prices * c**2 - 1, 0)
-        live = required | worth.any(axis=1)
-        result.dropped += (c[~live] ** 2).sum(axis=0)
-        terms, c, worth, required = terms[live], c[live], worth[live], required[live]
-        if degree == 1:
-            direct, columns = np.ones(len(terms), bool), np.zeros(len(terms), int)
-        else:
-            direct, columns = _place(degree, terms, worth, required, tolls, needed[degree - 1])
-        every = np.arange(len(terms))
-        modes, powers = modes_of(terms[every, columns]), degrees_of(terms[every, columns])
-        kept = (worth > np.where(direct[:, None], 0, tolls[modes])) & (columns >= 0)[:, None]
-        result.dropped += (c**2 * ~kept).sum(axis=0)
-        gated = ~direct & kept.any(axis=1)
-        featured = required | (direct & kept.any(axis=1))
+        padded = np.concatenate([c, np.zeros((len(wanted), len(prices)))])
+        terms, c = merged(np.concatenate([terms, wanted]), padded)
+        keys, worth = keys_of(terms), np.maximum(prices * c**2 - 1, 0)
+        required, costs = np.isin(keys, keys_of(wanted)), _feature_costs(terms)
+        own = costs * ~required + _PER_DIGIT * np.log1p(worth.sum(axis=1) / _PLAIN_WORTH)
+        ids, every = codes.searchsorted(terms), np.arange(len(terms))
+        if terms.shape[1] > 1:
+            direct, columns = _place(terms, worth, own, required, tolls[ids])
+            gates, factors = ids[every, columns], terms[every, columns]
+            gated = ~direct[:, None] & (worth > tolls[gates]) & (columns >= 0)[:, None]
+            read = (direct & (columns >= 0))[:, None] & (worth > 0)
+        else:  # H_2(x) = (x x - 1) / sqrt(2) is one more weight in the gate of x, if that is open
+            factors = terms[:, 0] - 1
+            gates = codes.searchsorted(factors)
+            matches = (degrees_of(factors) == 1) & (codes[gates] == factors)
+            gated = matches[:, None] & (counts[gates] > 0) & (worth > 0)
+            paying = required | ((worth * ~gated).sum(axis=1) > costs)
+            read = paying[:, None] & ~gated & (worth > 0)
+        dropped += (c**2 * ~(gated | read)).sum(axis=0)
+        featured = required | read.any(axis=1)
+        features.append(terms[featured])
 
-        row, output = np.nonzero(kept)
-        step = gated[row]
-        result.leaves.append(
-            Leaves(
-                output,
-                np.where(step, modes[row], -1),
-                keys_of(terms)[row] - unit_keys(modes[row]) * step.astype(np.uint64),
-                c[row, output] / np.where(step, np.sqrt(powers[row]), 1),
-                degree - step,
-                step & (powers[row] > 1),
-            )
-        )
-        alone = _feature_cost(degree) / kept.sum(axis=1)[row]
-        saved = np.minimum(worth[row, output], alone)
-        np.add.at(result.savings, (output[step], modes[row[step]]), saved[step])
-        if degree == 2:
-            result.features[2] = _with_squares(terms[featured])
-        elif degree > 2:
-            result.features[degree] = Features(terms[featured], columns[featured])
-            used = np.flatnonzero(featured | gated)
-            parents = lowered(terms[used], columns[used])
-            needed[degree - 1].append(parents)
-            twice = used[powers[used] > 1]
-            below = lowered(parents[powers[used] > 1], columns[twice])
-            needed[degree - 2].append(below[featured[twice]])
-            correction = -np.sqrt(1 - 1 / powers[twice])[:, None] * c[twice] * kept[twice]
-            pools[degree - 2].append((below[gated[twice]], correction[gated[twice]]))
-    return result
-
-
-def _feature_cost(degree: int) -> float:
-    return _PAIR if degree == 2 else _PRODUCT
-
-
-def _with_squares(terms: Terms) -> Features:
-    """Add H_2 of each mode that occurs: x_i x_j takes one more square once these are known."""
-    squares = (np.unique(modes_of(terms[terms > 0])) << SHIFT) + 2
-    terms = stack(squares.astype(np.int32)[:, None], terms[degrees_of(terms[:, 0]) == 1])
-    return Features(terms, np.zeros(len(terms), int))
+        row, output = np.nonzero(read)
+        leaves.append((output, 0 * factors[row], keys[row], c[row, output]))
+        row, output = np.nonzero(gated)
+        weights = c[row, output] / (1 if terms.shape[1] > 1 else np.sqrt(2))
+        leaves.append((output, factors[row], keys[row] - keys_of(factors[row, None]), weights))
+        alone = own[row] / gated.sum(axis=1)[row]
+        np.add.at(totals, (gates[row], output), worth[row, output])
+        np.add.at(counts, (gates[row], output), 1)
+        np.add.at(savings, (gates[row], output), np.minimum(worth[row, output], alone))
+        if terms.shape[1] > 1:
+            splits.append(factors[featured])
+            used = featured | gated.any(axis=1)
+            wanted = _without(terms[used], columns[used])
+    savings -= _GATE_PER_DIGIT * np.log1p(totals / _PLAIN_WORTH)
+    joined = Leaves(*map(np.concatenate, zip(*leaves, strict=True)))
+    return joined, features, np.concatenate(splits), dropped, counts, savings
 
 
 def _place(
-    degree: int, terms: Terms, worth: Array, required: BoolArray, tolls: Array, free: list[Terms]
+    terms: Terms, worth: Array, own: Array, required: BoolArray, tolls: Array
 ) -> tuple[BoolArray, IntArray]:
-    """Return whether each term is read from its own feature, and the column to lower, or -1.
+    """Return whether each term is a feature, at the cost `own`, and the column to split, or -1.
 
-    `free` lists features of the degree below that are computed anyway.
+    `tolls` is (terms, columns, outputs).
     """
-    rows, columns = np.nonzero(terms)
-    modes = modes_of(terms[rows, columns])
     # Compare what each choice loses, as a small cost would vanish beside a large worth.
-    losses = np.full(terms.shape, np.inf)
-    losses[rows, columns] = np.minimum(worth[rows], tolls[modes]).sum(axis=1)
-    own = np.where(required, float(degree == 2), _feature_cost(degree))
+    losses = np.minimum(worth[:, None], tolls).sum(axis=2)
     direct = own <= losses.min(axis=1)
-    if degree == 2:
-        return direct, losses.argmin(axis=1)
-
-    allowed = terms > 0
-    if degree >= CHAIN_DEGREE:
-        allowed &= np.arange(terms.shape[1]) == allowed.sum(axis=1, keepdims=True) - 1
-    losses = np.where(direct[:, None], own[:, None], losses)
+    losses[direct] = own[direct, None]
     least = losses.min(axis=1)
     best = np.where(required, np.inf, worth.sum(axis=1) - least)
-    usable = np.where(direct[:, None], allowed, terms > 0)[rows, columns]
-    rows, columns, modes = rows[usable], columns[usable], modes[usable]
-    cost = _feature_cost(degree - 1) + _PAIR / 2 * (degree - 3)
-    gains = np.minimum(best, 1.5 * cost)[rows] - (losses[rows, columns] - least[rows])
-    keys, first, parents = np.unique(
-        keys_of(terms)[rows] - unit_keys(modes), return_index=True, return_inverse=True
-    )
-    costs = np.full(len(keys), cost)
-    if degree == 3:
-        costs[degrees_of(lowered(terms[rows[first]], columns[first])[:, 0]) == 2] = _SHARED_SQUARE
-    if len(keys):
-        known = find(keys, keys_of(stack(*free)))
-        costs[known[known >= 0]] = 0.0
-    edges = _cover(len(terms), rows, parents, gains, costs)
-    return direct, np.append(columns, -1)[edges]
+    rows, columns = np.nonzero(terms)
+    rests = _without(terms[rows], columns)
+    first, parents = distinct(rests)
+    costs = _feature_costs(rests[first])
+    # A term gains no more from a feature than another would cost it.
+    most = 1 + 1.5 * costs[parents].reshape(terms.shape).max(axis=1, initial=0)
+    gains = np.minimum(best, most)[rows] - (losses[rows, columns] - least[rows])
+    return direct, np.append(columns, -1)[_cover(len(terms), rows, parents, gains, costs)]
 
 
 def _cover(n_rows: int, rows: IntArray, parents: IntArray, gains: Array, costs: Array) -> IntArray:
@@ -208,7 +188,9 @@ def _cover(n_rows: int, rows: IntArray, parents: IntArray, gains: Array, costs: 
         totals = np.bincount(parents[edges], gains[edges], len(costs))
         edges = edges[(totals > costs)[parents[edges]]]
         score = np.where(costs == 0, np.inf, totals - costs)[parents[edges]]
-        ranked = edges[np.lexsort((parents[edges], -score, rows[edges]))]
+        ranked = edges[
+            np.lexsort((parents[edges], -gains[edges] * np.isinf(score), -score, rows[edges]))
+        ]
         votes = ranked[np.diff(rows[ranked], prepend=-1) > 0]
         support = np.bincount(parents[votes], gains[votes], len(costs))
         taken = ((support > costs) & (support > 0.8 * totals)) | (costs == 0)

@@ -12,17 +12,21 @@ is bounded.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Array, BoolArray, IntArray
 from .accuracy import LEFT_OUT, Accuracy
-from .circuit import Circuit, Squares
+from .circuit import Circuit, Shallow, Squares
 from .errors import ROUND_OFF
 from .graph import Affine, Graph, Signals, ragged, selection
 from .sawtooth import add_squares
 from .tails import Tails
+
+_HINGES = 3  # the layer after the clamps
+_MOST_SHIFT = 1e5  # of a node's norm: beyond this, float32 would keep no digit
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,46 +80,52 @@ def add_chains(
     return base
 
 
-def _inlined(sums: sparse.csr_array, squares: Squares) -> tuple[sparse.csr_array, Squares]:
-    """Let a node that only one sum reads add its parts straight to that sum."""
-    n = sums.shape[0]
-    nonlinear = np.bincount(squares.owners, minlength=n) > 0
-    nonlinear[squares.left] = nonlinear[squares.right[squares.b != 0]] = False
+def _inlined(circuit: Circuit, squares: Squares) -> tuple[sparse.csr_array, Squares, Shallow]:
+    """Let a feature that only one sum reads add its parts straight to that sum."""
+    sums, shallow, n = circuit.sums, circuit.shallow, len(circuit.stages)
+    movable = np.diff(circuit.linear.indptr) == 0
+    movable[squares.left] = movable[squares.right[squares.b != 0]] = False
+    owners, factors = np.arange(n), np.ones(n)
     while True:
-        single = nonlinear & (np.bincount(sums.indices, minlength=n) == 1)
+        single = movable & (np.bincount(sums.indices, minlength=n) == 1)
         moves = (sums @ sparse.diags_array(single * 1.0)).tocoo()
         ripe = ~single[moves.row]  # the reader stays in this round
         if not ripe.any():
-            return sums, squares
-        readers, nodes, weights = moves.row[ripe], moves.col[ripe], moves.data[ripe]
-        owners, factors, stay = np.arange(n), np.ones(n), np.ones(n)
-        owners[nodes], factors[nodes], stay[nodes] = readers, weights, 0.0
-        merge = sparse.csr_array((factors, (owners, np.arange(n))), (n, n))
-        sums = merge @ sums @ sparse.diags_array(stay)
-        weights = squares.weights * factors[squares.owners]
-        squares = squares._replace(owners=owners[squares.owners], weights=weights)
+            break
+        nodes, readers, weights, stay = moves.col[ripe], np.arange(n), np.ones(n), np.ones(n)
+        readers[nodes], weights[nodes], stay[nodes] = moves.row[ripe], moves.data[ripe], 0.0
+        sums = selection(readers, n, weights).T.tocsr() @ sums @ sparse.diags_array(stay)
+        owners, factors = readers[owners], factors * weights[owners]
+
+    def moved(blocks: Any) -> Any:
+        weights = blocks.weights * factors[blocks.owners]
+        return blocks._replace(owners=owners[blocks.owners], weights=weights)
+
+    return sums, moved(squares), moved(shallow)
 
 
 def lay_out(
     graph: Graph, circuit: Circuit, accuracy: Accuracy, tails: Tails, centre: Array
 ) -> Affine:
-    """Add the circuit for x = y - centre. Return its outputs."""
+    """Add the circuit for x = y - centre, and return its outputs."""
     used = accuracy.levels != LEFT_OUT
-    levels, spacing = accuracy.levels[used], accuracy.spacing[used]
-    energy = circuit.argument_energy[used]
-    matrix, squares = _inlined(circuit.sums, Squares(*(part[used] for part in circuit.squares)))
+    levels, spacing, knots = accuracy.levels[used], accuracy.spacing[used], accuracy.knots
+    matrix, squares, shallow = _inlined(circuit, Squares(*(part[used] for part in circuit.squares)))
     sums, n, owners = matrix.tocoo(), len(circuit.stages), squares.owners
     operands = np.stack([squares.left, np.where(squares.b != 0, squares.right, squares.left)])
     clamp = (tails.r[-1] + np.linalg.norm(centre)) * np.sqrt(circuit.linear.power(2).sum(axis=1))
-    reach = np.maximum(tails.largest(circuit.energy), clamp)
+    reach = np.maximum(accuracy.reach, clamp)
 
     # A node is the sum of its weights times neurons, plus `constants`. `shifts` is the most that
     # the negative weights can take away. A linear form l enters as clamp - (clamp - l)_+.
-    tops = (tails.largest(energy) + spacing) ** 2
+    tops = (accuracy.largest[used] + spacing) ** 2
     shifts = 2 * clamp + np.bincount(owners, (-squares.weights).clip(0) * tops, n)
-    centring = squares.weights * (spacing**2 / 12 - energy.sum(axis=1))
+    centring = squares.weights * (spacing**2 / 12 - squares.a**2 - squares.b**2)
     constants = clamp + np.bincount(owners, centring, n)
+    np.add.at(shifts, shallow.owners, abs(shallow.weights) * (reach[circuit.shallow.owners] + 1))
+    np.add.at(constants, shallow.owners, shallow.weights * knots.bends()[0])
     ready, start = np.where(clamp > 0, 2, 1), np.zeros(len(owners), int)
+    ready[shallow.owners] = _HINGES + 1
     offsets, signed = np.zeros(n), np.zeros(n, bool)
     offsets[: len(centre)] = clamp[: len(centre)]
     for stage in np.unique(circuit.stages)[1:]:
@@ -125,11 +135,13 @@ def lay_out(
         lows = np.where(signed[sources], abs(weights), (-weights).clip(0))
         np.add.at(shifts, rows, lows * (offsets + reach)[sources])
         top = shifts + abs(constants) + reach
-        signed |= nodes & (np.sqrt(accuracy.node_prices) * ROUND_OFF * top > 0.01)
+        signed |= nodes & (
+            (np.sqrt(accuracy.node_prices) * ROUND_OFF * top > 0.01) | (top > _MOST_SHIFT)
+        )
         offsets[nodes] = ((shifts - constants) * ~signed)[nodes]
         mine = nodes[owners]
         start[mine] = ready[operands[:, mine]].max(axis=0) + 1
-        ready[nodes & signed & (clamp > 0)] = 3
+        ready[nodes & signed & (ready == 2)] = 3
         np.maximum.at(ready, owners[mine], start[mine] + levels[mine] + 1)
         np.maximum.at(ready, rows, ready[sources] + 1)
 
@@ -142,11 +154,15 @@ def lay_out(
     first = np.where(clamp > 0, 2 + signed, ready)
     np.minimum.at(first, sums.row, read + 1)
     np.minimum.at(first, owners, start + 1 + (levels > 1))
+    np.minimum.at(first, shallow.owners, _HINGES + 1)
     biases = np.where(signed, constants - 2 * clamp, shifts)
     chains = Chains(add_chains(graph, first, last, biases, signed), signed, offsets)
 
     _add_linear_forms(graph, chains, circuit.linear, clamp, centre)
     chains.add(graph, np.arange(n), chains.read(sums, read))
+    inputs = chains.base[0, shallow.modes] + _HINGES - 1
+    hinges = knots.add(graph, inputs, offsets[shallow.modes], _HINGES)
+    chains.add(graph, shallow.owners, hinges, shallow.weights)
     rows = np.tile(np.arange(len(owners)), 2)
     arguments = sparse.coo_array(
         (np.append(squares.a, squares.b), (rows, operands.ravel())), (len(owners), n)

@@ -43,7 +43,8 @@ class Task:
     def prepare(cls, chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Task:
         """Recentre the chaos, sample it, and find how far its tails matter at `tol`."""
         shifts = tilts(chaos, output_map)
-        probe = Probe.draw(chaos, output_map, shifts, tol, cost=16)
+        needed = np.count_nonzero(chaos.coefficients**2 > tol**2 / 1e4 * chaos.variance)
+        probe = Probe.draw(chaos, output_map, shifts, tol, 16 * needed)
         nonlinear = chaos.indices[np.flatnonzero(chaos.indices.sum(axis=1) > 1)]
         centre = shifts.mean(axis=0)
         # Recentring adds terms, so it is kept for the few modes where it matters.
@@ -61,11 +62,8 @@ class Task:
         peaks = np.exp(2 * np.minimum(output_map.upper, offsets + 20).clip(max=300))
         peaks = np.where(output_map.signs == 0, 1.0, peaks) / probe.spreads[probe.groups]
         energy = peaks @ (mixing.power(2).tocsr() @ polynomials.energy) * 1e3 / tol**2
-        leading = np.argsort(-nonlinear.sum(axis=0), kind="stable")[:16]
-        kurtosis = probe.emphasis @ (probe.y[:, leading] - shifts.mean(axis=0)[leading]) ** 4 / 3
-        width = np.clip(kurtosis.max() ** 0.25, 1, 2) if output_map.signs.any() else 1.0
         shift = abs(shifts - centre)[:, nonlinear.indices].max(initial=0)
-        tails = Tails.covering(energy, shift, width)
+        tails = Tails.covering(energy, shift)
         return cls(polynomials, mixing, offsets, probe, tails, Exponents.sampled(probe))
 
 

@@ -1,8 +1,9 @@
-"""The chaos as the compiler sees it: recentred, normalised and sorted by total degree."""
+"""The chaos as the compiler sees it: recentred and normalised."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
@@ -12,8 +13,9 @@ from ..chaos.terms import Terms, degrees_of, distinct, from_indices, modes_of
 from ..core.arrays import Array
 from .graph import ragged
 
-MAX_DEGREE = 72
-"""Round-off in a ReLU product grows as 3^(degree / 2); beyond this it exceeds the term itself."""
+MOST_PRODUCT_DEGREE, MOST_DEGREE = 72, 128
+"""Round-off in a ReLU product grows as 3^(degree / 2), and beyond the first limit it exceeds the
+term itself. The second is for terms in one mode, which need no product."""
 
 
 def merged(terms: Terms, coefficients: Array) -> tuple[Terms, Array]:
@@ -46,42 +48,31 @@ def recentred(terms: Terms, coefficients: Array, centre: Array) -> tuple[Terms, 
 class Polynomials:
     """z = mean + std * sum_nu c_nu H_nu(y - centre), with a unit sum of squares for each z_k.
 
-    `terms[d]` and `coefficients[d]` hold total degree d, from 1 on. `beyond` is the sum of squares
-    of the terms above `MAX_DEGREE`.
+    `beyond` is the sum of squares of the terms whose degree is too high; they are not listed.
     """
 
     centre: Array
     mean: Array
     std: Array
-    terms: dict[int, Terms]
-    coefficients: dict[int, Array]
+    terms: Terms
+    coefficients: Array
     beyond: Array
 
     @classmethod
     def about(cls, chaos: HermiteChaos, centre: Array) -> Polynomials:
         """Return the chaos, expanded about `centre`."""
         terms, c = recentred(from_indices(chaos.indices), chaos.coefficients, centre)
-        degree = degrees_of(terms).sum(axis=1)
+        degree, support = degrees_of(terms).sum(axis=1), np.count_nonzero(terms, axis=1)
         mean, std = c[degree == 0].sum(axis=0), np.hypot.reduce(c[degree > 0], axis=0, initial=0.0)
         c = c / np.where(std > 0, std, 1.0)
-        top = degree[c.any(axis=1) & (degree <= MAX_DEGREE)].max(initial=2)
-        rows = {d: np.flatnonzero(degree == d) for d in range(1, top + 1)}
-        return cls(
-            centre,
-            mean,
-            std,
-            {d: terms[rows[d]] for d in rows},
-            {d: c[rows[d]] for d in rows},
-            (c[degree > MAX_DEGREE] ** 2).sum(axis=0),
-        )
+        high = degree > np.where(support > 1, MOST_PRODUCT_DEGREE, MOST_DEGREE)
+        listed = ~high & (degree > 0) & c.any(axis=1)
+        return cls(centre, mean, std, terms[listed], c[listed], (c[high] ** 2).sum(axis=0))
 
-    @property
-    def degree(self) -> int:
-        """The highest total degree, and at least 2."""
-        return len(self.terms)
-
-    @property
+    @cached_property
     def energy(self) -> Array:
-        """The sum of squares of each total degree, (n_latent, degree + 1)."""
-        parts = [(c**2).sum(axis=0) for c in self.coefficients.values()]
-        return np.column_stack([0 * self.mean, *parts])
+        """The sum of squares in each total degree, from 0 to at least 2, for each z_k."""
+        degrees = degrees_of(self.terms).sum(axis=1)
+        energy = np.zeros((degrees.max(initial=2) + 1, len(self.mean)))
+        np.add.at(energy, degrees, self.coefficients**2)
+        return energy.T

@@ -43,15 +43,13 @@ def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
 class Probe:
     """Weighted samples y with their latent values z, and moments of the outputs G.
 
-    `emphasis` weights the samples as the errors of the outputs with exp do, and `slopes` is
-    E (dG/dt)^2. `groups` numbers the outputs' groups from 0, and `spreads` is each
+    `slopes` is E (dG/dt)^2. `groups` numbers the outputs' groups from 0, and `spreads` is each
     group's summed variance: infinite where that is within round-off, which exempts the group.
     """
 
     output_map: OutputMap
     y: Array
     weights: Array
-    emphasis: Array
     z: Array
     means: Array
     slopes: Array
@@ -61,15 +59,15 @@ class Probe:
 
     @classmethod
     def draw(
-        cls, chaos: HermiteChaos, output_map: OutputMap, shifts: Array, tol: float, cost: int
+        cls, chaos: HermiteChaos, output_map: OutputMap, shifts: Array, tol: float, size: float
     ) -> Probe:
         """Return a probe that is the same for the same arguments, and takes a bounded time.
 
-        `cost` is about the time of the networks to be checked, as a multiple of the chaos's.
+        `size` is about that of the networks to be checked.
         """
-        work = cost * chaos.work + 64 * chaos.dim + 256 * output_map.n_outputs
+        work = chaos.work + size + 64 * chaos.dim + 256 * output_map.n_outputs
         mixture = _mixture(chaos, shifts, tol)
-        n = int(np.clip(_WORK // work, _LEAST, _MOST))
+        n = int(np.clip(_WORK / work, _LEAST, _MOST))
         y = mixture.place(generator(0, "network").standard_normal((n, chaos.dim)))
         weights = mixture.weights(y)
         weights /= weights.sum()
@@ -81,7 +79,6 @@ class Probe:
             variances = output_map.scale**2 * chaos.variance
         else:
             variances = output_map.scale**2 * (components * (chaos.covariance @ components)).sum(0)
-        emphasis = 1e-9 * weights
         sampled = np.flatnonzero((output_map.signs != 0) | has_ceiling(output_map))
         for outputs, t in exponents(output_map, z, sampled):
             signs = output_map.signs[outputs]
@@ -90,7 +87,6 @@ class Probe:
                 values = np.where(signs == 0, t, signs * np.exp(capped))
                 squares = np.where(signs == 0, 1.0, values * (capped == t)) ** 2
                 means[outputs], slopes[outputs] = weights @ values, weights @ squares
-                emphasis += weights * (squares @ (1 / slopes[outputs].clip(1e-300)))
                 values -= values[0]
                 variances[outputs] = weights @ (values - weights @ values) ** 2
         if not np.isfinite(variances).all():
@@ -102,8 +98,8 @@ class Probe:
         spreads = np.bincount(groups, variances)
         spreads[spreads <= np.bincount(groups, (2 * ROUND_OFF * means) ** 2)] = np.inf
         constant = (variances <= 0) | np.isinf(spreads[groups])
-        emphasis, slopes = emphasis / emphasis.sum(), slopes * ~constant
-        return cls(output_map, y, weights, emphasis, z, means, slopes, constant, groups, spreads)
+        slopes = slopes * ~constant
+        return cls(output_map, y, weights, z, means, slopes, constant, groups, spreads)
 
     def errors(self, function: Callable[[Array], Array]) -> Array:
         """Return each group's squared relative error, plus two standard errors of that estimate."""

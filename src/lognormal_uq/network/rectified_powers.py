@@ -184,7 +184,7 @@ def _candidates(
 def compile_powers(chaos: HermiteChaos, output_map: OutputMap, tol: float, power: int) -> Layers:
     """Return the network of the whole chaos and its output map, with exp emulated within tol."""
     probe = Probe.draw(
-        chaos, output_map, tilts(chaos, output_map), min(tol, 1.0), cost=16 * power**2
+        chaos, output_map, tilts(chaos, output_map), min(tol, 1.0), 16 * power**2 * chaos.work
     )
     least = np.inf
     with np.errstate(over="ignore", invalid="ignore"):
