@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..network import AccuracyError, Layers, compile_layers
-from .fit.assessment import assess
 from .fit.loop import Outcome
-from .fit.samples import Sample
 from .fit.task import Options
 from .report import Report
 from .subject import Subject
@@ -17,7 +15,7 @@ from .subject import Subject
 
 def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layers, float]:
     """Return a network that adds at most a tenth to the chaos's held-out error, and its error."""
-    mapped, held_out, error = outcome.mapped, Sample.of([outcome.test]), outcome.assessment.errors.max()
+    mapped, error = outcome.mapped, outcome.assessment.errors.max()
     allowed = min(1.08 * error, options.tol if outcome.converged else np.inf)
     tol = float(np.clip(0.3 * (error if np.isfinite(error) else outcome.progress.errors.max()), 1e-11, 0.1))
     for attempts_left in (3, 2, 1, 0):
@@ -26,8 +24,7 @@ def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layer
         except AccuracyError as limit:  # the chaos is more exact than a network in float64 can be
             tol, attempts_left = 1.01 * limit.attainable, 0
             layers = compile_layers(mapped.latent_chaos, tol, activation, mapped.output_map)
-        outputs = outcome.progress.learner.outputs
-        found = float(assess(held_out, layers(held_out.y), outputs, outcome.constant).errors.max())
+        found = float(outcome.judge(layers).errors.max())
         if not found > allowed or not attempts_left or tol <= 1e-11:
             break
         tol /= 2
@@ -51,7 +48,7 @@ def finish(outcome: Outcome, subject: Subject, options: Options) -> dict[str, An
         names=outputs.group_names,
         errors=assessment.errors,
         intervals=assessment.intervals,
-        constant=outputs.pool((~outcome.constant).astype(int)) == 0,
+        constant=outputs.pool((~outcome.judge.constant).astype(int)) == 0,
         tol=options.tol,
         converged=outcome.converged,
         reason=outcome.reason,
@@ -60,7 +57,7 @@ def finish(outcome: Outcome, subject: Subject, options: Options) -> dict[str, An
         n_terms=mapped.latent_chaos.n_terms,
         n_logarithmic=int(np.count_nonzero(mapped.output_map.signs)),
         history=progress.history,
-        held_out=Sample.of([outcome.test]),
+        held_out=outcome.judge.held_out,
         **extras,
     )
     return {

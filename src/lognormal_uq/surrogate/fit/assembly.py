@@ -1,4 +1,4 @@
-"""From fitted components to a pruned, downward-closed expansion."""
+"""From fitted components to one pruned expansion."""
 
 from __future__ import annotations
 
@@ -9,18 +9,17 @@ import numpy as np
 from ...chaos import HermiteChaos
 from ...chaos import terms as sets
 from ...chaos.regression import Component
-from ...chaos.terms import Terms
 from ...core.arrays import Array
 
 _FEW_TERMS = 32
 
 
-def threshold(components: Sequence[Component], load: Array, errors: Array, goal: float) -> float:
+def threshold(components: Sequence[Component], load: Array, errors: Array, room: Array) -> float:
     """Return the c^2 up to which terms can be dropped.
 
     `load` (n_latent, n_groups) turns dropped energy into squared error, and `errors` is each
-    group's error so far. Terms go while every group stays within `goal`, or gains no more than 1 %
-    of the worst error. A few dozen terms cost nothing to keep, so those go by the second rule only.
+    group's error so far. Terms go while they stay within each group's `room`, or add no more than
+    1 % to the worst error. A few dozen terms cost nothing to keep, so those go by the second rule only.
     """
     ranked = [np.sort(part.c[part.terms[:, 0] > 0] ** 2) for part in components]
     sums = [np.append(0, energy.cumsum()) for energy in ranked]
@@ -36,13 +35,13 @@ def threshold(components: Sequence[Component], load: Array, errors: Array, goal:
         return levels[low]
 
     free = np.full_like(errors, 0.02 * errors.max() ** 2)
-    affordable = largest(np.maximum(goal**2 - errors**2, free))
+    affordable = largest(np.maximum(room**2, free))
     return max(largest(free), min(affordable, levels[-_FEW_TERMS:][0]))
 
 
-def assemble(components: Sequence[Component], cut: float, dim: int, fixed: Terms | None) -> HermiteChaos:
-    """Join the terms above the cut on one downward-closed set, or all on the `fixed` one."""
-    keep = [(part.c**2 > cut) | (part.terms[:, 0] == 0) | (fixed is not None) for part in components]
+def assemble(components: Sequence[Component], cut: float, dim: int, fixed: sets.Terms | None) -> HermiteChaos:
+    """Join the terms above the cut on one downward-closed set, or on the `fixed` one."""
+    keep = [(part.c**2 > cut) | (part.terms[:, 0] == 0) for part in components]
     kept = [part.terms[mask] for part, mask in zip(components, keep, strict=True)]
     terms = fixed
     if terms is None:

@@ -21,6 +21,7 @@ from .replay import Replay
 from .samples import Batch, Sample
 from .task import Outputs
 
+_MAX_ROUNDS = 16
 MAX_TERMS = 200_000
 MAX_COEFFICIENTS = 1_000_000
 
@@ -106,10 +107,9 @@ class Learner:
         equations = self._equations()
         parts, n = dict(enumerate(self.components)), max(len(equations), 1)
         most = min(MAX_TERMS, MAX_COEFFICIENTS // n)
-        effort, gain, rounds = Effort(K.lean, K.drop2, most), K.again, K.r1
+        effort, gain, rounds = Effort(max(K.lean, K.l1 / n**0.5), min(K.drop2, K.d1 * n), most), K.again, K.r1 + 2 // n
         if thorough:
             effort, gain, rounds = Effort(max(1.0, 4 / n**0.5), 0.003 * min(n, 5), most), 0.97, 3 + 4 // n
-        rounds += 4 * (not self.components)
 
         def update(work: Callable[[int], Component], which: list[int]) -> None:
             def run(some: list[int]) -> State:
@@ -131,7 +131,7 @@ class Learner:
         active = list(range(len(equations)))
         update(absorb, active)
         best = [parts[k] for k in active]
-        for _ in range(rounds):
+        for done in range(1, _MAX_ROUNDS + 1):
             error = self._errors(best).max()
             # The error that each component could have if all had the same.
             enough = max(goal, 0.3 * error) / np.sqrt(self.load.sum(axis=0).max() + 1e-300)
@@ -142,15 +142,15 @@ class Learner:
             ratios = {k: parts[k].misfit / best[k].misfit for k in active}
             best = [parts[k] if ratios.get(k, 2) < 1.2 else part for k, part in enumerate(best)]
             if K.verbose: print(f"   n={len(self.sample.y)} active={len(active)} T={sum(len(p.terms) for p in parts.values())} P={sum(len(p.parents) for p in parts.values())} loo={self._errors(best).max():.2e}")
-            active = [k for k in active if ratios[k] < gain]
+            active = [k for k in active if ratios[k] < (gain if done < rounds else 0.7)]
         return replace(self, components=best)
 
-    def expansion(self, errors: Array, goal: float, fixed: Terms | None) -> MappedChaos:
-        """Return the fit, whose groups have these errors, pruned as far as `goal` allows."""
-        cut = threshold(self.components, self.load, errors, goal)
+    def expansion(self, errors: Array, room: Array, fixed: Terms | None) -> MappedChaos:
+        """Return the fit, whose groups have these errors, less terms that add up to `room`."""
+        cut = threshold(self.components, self.load, errors, room) if fixed is None else 0.0
         chaos = assemble(self.components, cut, self.sample.y.shape[1], fixed)
         mapped = capped(chaos, self.encoding, self.outputs.groups, self.sample, errors.max())
-        return guarded(mapped, self.encoding, self.sample, max(errors.max(), goal), self.error_degrees)
+        return guarded(mapped, self.encoding, self.sample, np.hypot(errors, room).max(), self.error_degrees)
 
     def state(self) -> State:
         """Return the learner as plain data."""

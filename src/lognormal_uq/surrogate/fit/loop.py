@@ -14,7 +14,7 @@ from ...core.arrays import Array, BoolArray
 from ...core.blas import serial_blas
 from ...core.streams import gaussian_rows
 from . import proposal
-from .assessment import Assessment, assess
+from .assessment import Assessment, Judge, distances, free_sample
 from .encoding import Encoding
 from .learner import Learner
 from .progress import Progress, Round
@@ -26,6 +26,16 @@ from ...chaos.regression.knobs import K
 
 _ROUND_OFF = 3e-14
 _PILOT = 32
+_FIT_MARGIN, _PRUNING_MARGIN = 0.68, 0.8  # the error of pruning is measured more sharply
+
+
+class Draft(NamedTuple):
+    """A fit before and after pruning, where to test it, and free samples from there."""
+
+    mapped: MappedChaos
+    unpruned: MappedChaos
+    q: TailMixture
+    free: Sample
 
 
 class Outcome(NamedTuple):
@@ -34,7 +44,7 @@ class Outcome(NamedTuple):
     progress: Progress
     mapped: MappedChaos
     test: Batch
-    constant: BoolArray
+    judge: Judge
     assessment: Assessment
     converged: bool
     reason: str
@@ -55,18 +65,17 @@ class Fit:
         """Return which outputs vary by no more than the round-off in computing them."""
         return np.ptp(values, axis=0) <= 2 * self.round_off(values)
 
-    def _passing(self, progress: Progress) -> float:
-        """The error at which the upper end of the held-out interval should be within tol."""
-        margin = K.margin / (1 + 16 / max(self.options.test_solves, 8))
-        return margin * self.options.tol / progress.caution
+    def _within(self, margin: float) -> float:
+        """Return this share of tol, less what few held-out solves cannot resolve."""
+        return margin * self.options.tol / (1 + 16 / max(self.options.test_solves, 8))
 
     def _goal(self, progress: Progress) -> float:
         """The error to fit to. It is lower while solves are few beside those of a failed check."""
         cost = progress.solves * (1 + len(progress.learner.encoding.basis)) / 2
-        share = np.interp(cost / max(self.options.test_solves, 1), [1, 4], [0.6, 1.0])
+        share = np.interp(cost / max(self.options.test_solves, 1), [0.5, 4], [K.sh, 1.0])
         if self.options.max_solves - progress.solves <= self.options.test_solves:
             share = 0.6  # a failed check could not be followed by another
-        return float(share * self._passing(progress))
+        return float(share * self._within(_FIT_MARGIN) / progress.caution)
 
     def _encoded(self, progress: Progress) -> Progress:
         """Bring the encoding up to date, starting afresh if the transforms or constants change."""
@@ -78,7 +87,7 @@ class Fit:
             encoding, components = Encoding.of(learner.sample, learner.outputs, signs, constant), []
         level = progress.history[-1].error if progress.history else 0.1 * (self.oracle is not None)
         # Whole Jacobians serve any later component, so those need not be chosen before the solves.
-        allowed = max(0.25 * self._passing(progress), 0.03 * level * learner.outputs.are_many, _ROUND_OFF)
+        allowed = max(0.25 * self._within(_FIT_MARGIN) / progress.caution, 0.03 * level * learner.outputs.are_many, _ROUND_OFF)
         with serial_blas():
             encoding = encoding.extended(learner.batches, learner.outputs, allowed)
         return replace(progress, learner=replace(learner, encoding=encoding, components=components))
@@ -134,28 +143,41 @@ class Fit:
         learner = replace(learner, batches=[*learner.batches, batch])
         return replace(progress, learner=learner, solves=progress.solves + n, optimism=optimism)
 
-    def _judged(self, progress: Progress, draw: Callable[[MappedChaos], Batch], reason: str) -> Outcome:
-        """Prune the fit and assess it on the held-out batch that `draw` returns."""
-        learner = progress.learner
+    def _drafted(self, progress: Progress) -> Draft:
+        """Prune the fit as far as should still pass the check."""
+        learner, fixed = progress.learner, self.hints.fixed
+        errors = progress.errors * progress.caution * _PRUNING_MARGIN / _FIT_MARGIN
+        goal = self._within(_PRUNING_MARGIN) / progress.caution**0.25
         with serial_blas():
-            mapped = learner.expansion(progress.errors, self._passing(progress), self.hints.fixed)
-        test = draw(mapped)
+            unpruned = mapped = learner.expansion(errors, 0 * errors, fixed)
+            q = proposal.for_testing(learner.error_degrees, unpruned)
+            free = free_sample(unpruned, q)
+            # Under exp, dropped terms may cost more than their energy says: measure, and correct.
+            room, scale = np.sqrt(np.maximum(goal**2 - errors**2, 0)), 1.0
+            for _ in range(4 if fixed is None and room.max() > 0.3 * errors.max() else 0):
+                pruned = learner.expansion(errors, scale * room, fixed)
+                excess = (distances(pruned, free, learner.outputs) / np.maximum(room, 0.2 * errors.max())).max()
+                if excess <= 1.02:
+                    mapped = pruned
+                    break
+                scale /= min(1.02 * excess, 3)
+        return Draft(mapped, unpruned, q, free)
+
+    def _judged(self, progress: Progress, draft: Draft, test: Batch, reason: str) -> Outcome:
+        learner = progress.learner
         constant = self._constants(np.concatenate([learner.sample.values, test.values]))
         constant &= learner.encoding.constant
-        assessment = assess(Sample.of([test]), mapped(test.y), learner.outputs, constant)
+        judge = Judge(Sample.of([test]), draft.free, draft.unpruned(test.y), learner.outputs, constant)
+        assessment = judge(draft.mapped)
         converged = assessment.worst_interval[1] <= self.options.tol
         reason = "held-out solves support tol" if converged else reason
-        return Outcome(progress, mapped, test, constant, assessment, converged, reason)
+        return Outcome(progress, draft.mapped, test, judge, assessment, converged, reason)
 
     def _tested(self, progress: Progress, reason: str) -> Outcome:
-        n = self.options.test_solves
-
-        def draw(mapped: MappedChaos) -> Batch:
-            q = proposal.for_testing(progress.learner.error_degrees, mapped)
-            y = self._draw(q, "test", progress.tests_drawn, n)
-            return self.oracle.batch(y, q, False) if n else Batch(y, mapped(y), q)
-
-        return self._judged(replace(progress, tests_drawn=progress.tests_drawn + n), draw, reason)
+        n, draft = self.options.test_solves, self._drafted(progress)
+        y = self._draw(draft.q, "test", progress.tests_drawn, n)
+        test = self.oracle.batch(y, draft.q, False) if n else Batch(y, draft.mapped(y), draft.q)
+        return self._judged(replace(progress, tests_drawn=progress.tests_drawn + n), draft, test, reason)
 
     def _after_failed_check(self, outcome: Outcome) -> Progress:
         """Count the check's solves as the fit's own, since they have now steered it; aim lower."""
@@ -213,4 +235,4 @@ class Fit:
         progress = self._begin(training, len(training.y))
         for _ in range(2):
             progress = self._refitted(replace(progress, history=()))
-        return self._judged(progress, lambda _: test, "all the given samples are used")
+        return self._judged(progress, self._drafted(progress), test, "all the given samples are used")
