@@ -1,6 +1,7 @@
 """Kills, Ctrl-C and full disks lose nothing, and other people's files stay as they are."""
 
 import errno
+import itertools
 import multiprocessing
 import os
 import resource
@@ -15,7 +16,7 @@ from numpy.testing import assert_array_equal
 import lognormal_uq as lq
 from benchmarks.harness import study
 from benchmarks.problems import Problem
-from lognormal_uq.datasets import layout, recipe, writer
+from lognormal_uq.datasets import recipe, rows
 from lognormal_uq.surrogate.fit import replay
 
 STUDY = study(Problem(2, 16, 6, 3.0, 0.3, 0.7, "centre"))
@@ -29,7 +30,7 @@ def model():
 
 @pytest.fixture(autouse=True)
 def frequent_saves(monkeypatch):
-    monkeypatch.setattr(writer, "_SAVE_SECONDS", 0.01)
+    monkeypatch.setattr(rows, "_SAVE_SECONDS", 0.01)
     monkeypatch.setattr(recipe, "_BATCH_WORK", 2**16)
     monkeypatch.setattr(replay, "SAVE_SECONDS", 0.01)
 
@@ -76,15 +77,17 @@ def test_a_dataset_stopped_at_many_moments_ends_as_an_unbroken_one(model, tmp_pa
 
 
 def test_a_disk_that_fills_up_costs_only_the_rows_that_did_not_fit(model, tmp_path, monkeypatch):
-    path, plain_write, plain_rows = tmp_path / "x.h5", layout.RowWriter._write, recipe.Recipe.rows
+    path, plain_write, plain_rows = tmp_path / "x.h5", rows._write, recipe.Recipe.rows
 
-    def filling(self, offset, values):
-        if self.n_written > 10_000 and values.ndim == 3:
+    batches = itertools.count()
+
+    def filling(stream, offset, values):
+        if values.ndim == 3 and next(batches) == 80:
             raise OSError(errno.ENOSPC, "No space left on device")
-        plain_write(self, offset, values)
+        plain_write(stream, offset, values)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(layout.RowWriter, "_write", filling)
+        patch.setattr(rows, "_write", filling)
         write(path, model)
     saved, starts = written(path), []
     with pytest.raises(ValueError, match="unfinished, with 10,"):

@@ -1,4 +1,4 @@
-"""Laying out a dataset's file before its first row, and filling it in.
+"""Laying out a dataset's file before its first row.
 
 Each array gets one contiguous stretch of the file. Rows then go to known offsets as plain bytes, so
 HDF5's own records never change again and no crash can damage them. `/n_written` counts the rows
@@ -11,12 +11,10 @@ import errno
 import os
 import shutil
 from pathlib import Path
-from typing import BinaryIO
 
 import h5py
-import numpy as np
 
-from ..core.arrays import Array, State
+from ..core.arrays import State
 from ..storage import add_dimension, add_variable, create, publish, write_state
 from ..stored_model import source_of
 from .recipe import Recipe
@@ -96,29 +94,3 @@ def lay_out(path: Path, recipe: Recipe, n_samples: int, model: State, identity: 
         publish(draft, path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-class RowWriter:
-    """Appends batches to a laid-out file, which is open unbuffered as `stream`."""
-
-    def __init__(self, stream: BinaryIO, offsets: dict[str, int], n_written: int) -> None:
-        self._stream, self._offsets, self.n_written = stream, offsets, n_written
-
-    def _write(self, offset: int, values: np.ndarray) -> None:
-        self._stream.seek(offset)
-        rest = values.reshape(-1).data.cast("B")
-        while rest:
-            rest = rest[self._stream.write(rest) :]
-
-    def append(self, rows: dict[str, Array]) -> None:
-        """Write the next rows of every variable."""
-        for name, values in rows.items():
-            offset = self._offsets[name] + self.n_written * values[0].nbytes
-            self._write(offset, np.ascontiguousarray(values, "<f8"))
-        self.n_written += len(rows["y"])
-
-    def save(self) -> None:
-        """Advance the file's counter, after the rows that it counts have reached the disk."""
-        os.fsync(self._stream.fileno())
-        self._write(self._offsets["n_written"], np.array(self.n_written, "<i8"))
-        os.fsync(self._stream.fileno())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -18,10 +17,9 @@ from ..parallel import check_executor, workers
 from ..storage import StrPath, exclusive, fingerprint, open_checked, partial_path, publish
 from ..stored_model import model_state, source_of
 from .dataset import Dataset
-from .layout import RowWriter, lay_out
+from .layout import lay_out
 from .recipe import Recipe
-
-_SAVE_SECONDS = 2.0
+from .rows import RowWriter
 
 
 def _checked_noise(model: Any, noise_std: Any, noise_covariance: ArrayLike | None) -> Array | None:
@@ -58,16 +56,11 @@ def _fill(path: Path, recipe: Recipe, n_samples: int, executor: Any, progress: b
             executor = stack.enter_context(ThreadPoolExecutor(recipe.n_threads))
         pool = stack.enter_context(workers(recipe, executor))
         results = stack.enter_context(closing(pool.map(Recipe.rows, batches)))
-        writer = RowWriter(stack.enter_context(open(path, "r+b", buffering=0)), offsets, start)
-        stack.callback(writer.save)
+        writer = stack.enter_context(closing(RowWriter(path, offsets, start)))
         bar = stack.enter_context(progress_bar(progress, n_samples - start, "Writing", "sample"))
-        saved = time.monotonic()
         for rows in results:
             writer.append(rows)
             bar.update(len(rows["y"]))
-            if time.monotonic() - saved > _SAVE_SECONDS:
-                writer.save()
-                saved = time.monotonic()
 
 
 def write_dataset(

@@ -16,6 +16,9 @@ from .density import LogPosterior
 from .gaussian import LowRankGaussian
 
 _DIVERGENCE = 1000.0  # the energy error at which a trajectory is abandoned
+TURN = 0.6 * np.pi
+"""A trajectory's duration for a standard Gaussian target. pi / 2 would draw it afresh; a little
+more makes successive draws opposed, which offsets rejections at little cost to second moments."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,13 @@ class Transition:
 def _steps(tuning: Tuning, n_chains: int, rng: np.random.Generator) -> tuple[int, Array]:
     """Draw the number of steps, which the chains share, and each chain's step size.
 
-    Random sizes break resonances. Up to one trajectory in eight takes much shorter steps, so that a
-    chain can enter and leave the narrow part of a funnel.
+    A duration that suits a wide direction may be half a period of the others, which would then only
+    change sign, so it is drawn from a wider range. Up to one trajectory in eight takes much shorter
+    steps, so that a chain can enter and leave the narrow part of a funnel.
     """
-    n_steps = max(1, int(tuning.duration / tuning.step + rng.random()))
-    sizes = tuning.duration / n_steps * rng.uniform(0.75, 1.25, n_chains)
+    duration = tuning.duration * (1 + min(tuning.duration / TURN - 1, 0.7) * rng.uniform(-1, 1))
+    n_steps = max(1, int(duration / tuning.step + rng.random()))
+    sizes = duration / n_steps * rng.uniform(0.75, 1.25, n_chains)
     n_steps = min(n_steps, tuning.max_steps)
     short = rng.random(n_chains) < 0.125 * min(1, (n_steps - 1) / 8)
     return n_steps, np.where(short, sizes * 10 ** -rng.random(n_chains), sizes)[:, None]

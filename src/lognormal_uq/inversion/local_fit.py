@@ -58,13 +58,14 @@ def fit_near(
             np.linalg.norm(jacobians.std(axis=0), axis=0) + 1e-9,  # how far each z bends the map
             value_and_jacobian=with_jacobian if has_derivatives(truth.model) else None,
             groups=np.zeros(values.shape[1], dtype=int),
-            tol=_ENOUGH / max(1.0, np.linalg.norm(values.std(axis=0))),
+            tol=_ENOUGH / max(1.0, float(np.linalg.norm(values.std(axis=0)))),
             max_solves=max_solves,
             test_solves=64,
             transform="none",
             activation=None,
             seed=seed,
             progress=False,
+            warn=False,
         )
     except ValueError:
         return None

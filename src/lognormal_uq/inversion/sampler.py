@@ -18,11 +18,11 @@ from ..core.streams import generator
 from ..stored_model import source_of
 from .density import LogPosterior, has_derivatives
 from .diagnostics import spread_out
-from .hmc import Chains, Transition, Tuning, hmc_move
+from .hmc import TURN, Chains, Transition, Tuning, hmc_move
 from .optimum import STARTS, find_peaks
 from .posterior import Posterior, Run
 from .screening import Screen, screened_move, surrogate_errors, warm_up_screened
-from .warmup import TURN, WarmedUp, WarmUp, starting_points
+from .warmup import WarmedUp, WarmUp, starting_points
 
 Move = tuple[Array, Array, Transition]  # the chains' points, their log-densities, and what happened
 

@@ -10,15 +10,12 @@ import numpy as np
 from ..core.arrays import Array
 from .density import LogPosterior
 from .gaussian import LowRankGaussian, score_matched
-from .hmc import Chains, Tuning, hmc_move
+from .hmc import TURN, Chains, Tuning, hmc_move
 
 _ACCEPTANCE = 0.8
 _UNSTABLE = 6.0  # the penalty on a trajectory that blew up: chains stick where that happens
 _WINDOWS = (0.1, 0.15, 0.25, 0.4)  # shares of the warm-up; the rest tunes the step alone
 _KEPT_NUMBERS = 2**22  # of a window's draws
-TURN = 0.6 * np.pi
-"""A trajectory's duration for a standard Gaussian target. pi / 2 would draw it afresh; a little
-more makes successive draws opposed, which offsets rejections at little cost to second moments."""
 
 
 def starting_points(

@@ -8,7 +8,7 @@ import tempfile
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -99,7 +99,7 @@ class Workers:
                 )
             return task(self._model, item)
 
-    def map(self, task: Task, items: Iterable[Any]) -> Iterator[Any]:
+    def map(self, task: Task, items: Iterable[Any]) -> Generator[Any, None, None]:
         """Yield task(model, item) for each item, in order, with a few tasks a worker in flight.
 
         Close the iterator to cancel what is left.
