@@ -269,8 +269,9 @@ def test_curved_cells_keep_their_area(tmp_path, kind, extra):
 def test_what_scikit_fem_saves_comes_back(tmp_path, kind):
     mesh = kind().refined(2).with_subdomains({"half": lambda x: x[0] < 0.5})
     mesh = mesh.with_boundaries({"right": lambda x: x[0] == 1})
-    mesh.save(tmp_path / "a.xdmf")
-    again = lq.read_mesh(tmp_path / "a.xdmf")
+    path = tmp_path / ("a.vtu" if mesh.dim() == 1 else "a.xdmf")  # XDMF has no 1-D geometry
+    mesh.save(path)
+    again = lq.read_mesh(path)
     assert type(again) is kind
     assert_array_equal(again.p, mesh.p)
     assert_array_equal(again.t, mesh.t)
