@@ -81,8 +81,12 @@ def linear_terms(dim: int) -> Terms:
 
 @inline
 def unit_key(j: int) -> np.uint64:
-    """Return a fixed pseudo-random number for j, by the SplitMix64 finaliser."""
-    x = np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15)
+    """Return a fixed pseudo-random number for j, by SplitMix64.
+
+    The offset matters: the mixing often commutes with doubling, so that without it 2 e_j could
+    share its key with e_2j.
+    """
+    x = np.uint64(j) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(0xD1B54A32D192ED03)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))

@@ -49,9 +49,6 @@ class Report:
     network_size: int | None = None
     network_depth: int | None = None
 
-    def _rows(self) -> list[tuple[str, str]]:
-        return self.rows()
-
     def rows(self) -> list[tuple[str, str]]:
         """Return the summary as (label, text) pairs."""
         low, high = self.error_interval
