@@ -32,6 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.output is not None:
         check_output(args.output, args.overwrite, args.checkpoint, args.samples or args.checkpoint)
+        if args.output.suffix.lower() not in (".csv", ".txt", ".npy", ""):
+            raise ValueError(f"The result {args.output} must end in .csv, .txt or .npy.")
 
     from ..studies.evaluation import random_samples, write_outputs
     from ..studies.samples import read_samples

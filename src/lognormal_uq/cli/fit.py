@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     from ..studies import read_study
 
     study = read_study(args.study)
+    check_output(output, True, *study.files)
     # The old checkpoint stays until the new one is whole.
     replacing = args.overwrite and output.exists()
     target = output.with_name(f"{output.name}.new") if replacing else output

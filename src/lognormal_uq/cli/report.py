@@ -31,6 +31,8 @@ def run(args: argparse.Namespace) -> None:
     output = args.output or args.checkpoint.with_suffix(".html")
     for path in filter(None, (output, args.vtu)):
         check_output(path, args.overwrite, args.checkpoint)
+    if args.vtu is not None and args.vtu.suffix.lower() != ".vtu":
+        raise ValueError(f"--vtu {args.vtu} must end in .vtu, by which ParaView knows the format.")
     if args.vtu is not None and args.vtu.resolve() == output.resolve():
         raise ValueError(f"The page and the maps cannot both be written to {output}.")
 
@@ -41,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     asked = [mesh_error] * args.mesh_error + [mode_error] * args.mode_error
     estimates = [estimate(surrogate, args.samples) for estimate in asked]
     for estimate in estimates:
-        say(f"{estimate.source} error: {estimate.error:.2e} in the worst output; {estimate.method}")
+        say(estimate)
     if args.vtu is not None:
         write_vtu(args.vtu, surrogate)
         say(f"Wrote {args.vtu}")

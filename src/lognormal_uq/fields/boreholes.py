@@ -106,6 +106,19 @@ def whiten(
     return order[:rank], factor[:rank], z
 
 
+def warn_of_outliers(boreholes: Boreholes, rows: IntArray, mean: Array, variance: Array) -> None:
+    """Warn of a value that the prior all but rules out, as one in another unit or base is."""
+    values, spread = boreholes.log_values[rows], np.sqrt(variance + boreholes.noise_std[rows] ** 2)
+    distance = np.abs(values - mean) / np.where(spread > 0, spread, np.inf)
+    if distance[i := distance.argmax()] > 6:
+        warnings.warn(
+            f"The borehole {boreholes.label(rows[i])} has ln a = {values[i]:.3g}, which is "
+            f"{distance[i]:.0f} standard deviations from the mean there, {mean[i]:.3g}; check that "
+            "the two share their unit and their logarithm's base.",
+            stacklevel=2,
+        )
+
+
 def warn_of_overshoot(shift: Array, residual: Array, variance: Array) -> None:
     """Warn where the kriged mean swings far beyond the data, as it does between close values."""
     excess = np.abs(shift).max() - np.abs(residual).max()

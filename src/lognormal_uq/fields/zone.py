@@ -12,7 +12,7 @@ from scipy import linalg
 from ..core.arrays import Array, IntArray
 from ..core.memory import require_memory
 from ..core.threads import spans, thread_map
-from .boreholes import Boreholes, warn_of_overshoot, whiten
+from .boreholes import Boreholes, warn_of_outliers, warn_of_overshoot, whiten
 from .kernels import kernel_on
 
 _TILE = 512
@@ -49,6 +49,7 @@ class Zone:
         prior = kernel.between(holes, holes)
         kept, self._factor, z = whiten(data.boreholes, data.rows, prior, data.prior_mean)
         self.holes = holes[kept]
+        warn_of_outliers(data.boreholes, data.rows, data.prior_mean, prior.diagonal())
 
         def kriged(x: Array) -> Array:
             gain = self._gain(x)

@@ -10,9 +10,9 @@ import skfem
 
 from ..core.arrays import Array, IntArray
 from .contents import Contents, cell_dimensions
-from .geometry import MESH_TYPES, second_order_type, shape_functions
+from .geometry import MESH_TYPES, axes_of, second_order_type, shape_functions
 from .parts import FILE_CELL, label_of
-from .prepare import prepare_mesh, without_constant_axes
+from .prepare import prepare_mesh
 from .split import split_cells, split_faces
 from .topology import facets_of, find_rows, first_copies
 
@@ -51,11 +51,12 @@ def build_mesh(contents: Contents) -> skfem.Mesh:
     mesh = prepare_mesh(
         mesh_type(np.ascontiguousarray(points[used].T), np.ascontiguousarray(number[cells].T))
     )
-    mesh = _curved(mesh, contents, points, number)
+    axes = axes_of(mesh)
+    mesh = _curved(mesh, contents, points[:, ["xyz".index(axis) for axis in axes]], number)
     data = {name: values[origin] for name, values in contents.cell_data.items()}
     regions, boundaries = _groups(mesh, contents, origin, kept, number)
     _add_scikit_fem_groups(mesh, data, regions, boundaries)
-    mesh._subdomains, mesh._boundaries = regions or None, boundaries or None
+    mesh._subdomains, mesh._boundaries, mesh.axes = regions or None, boundaries or None, axes
     mesh.cell_data = data | {FILE_CELL: (np.cumsum(dims == dim) - 1)[origin]}
     _warn_of_cracks(mesh)
     return mesh
@@ -110,7 +111,7 @@ def _curved(mesh: skfem.Mesh, contents: Contents, points: Array, number: IntArra
     if not triples:
         return mesh
     edges = np.vstack(triples)
-    a, b, middle = np.split(without_constant_axes(points[edges.T.ravel()].T, dim), 3, axis=1)
+    a, b, middle = np.split(points[edges.T.ravel()].T, 3, axis=1)
     bulge = middle - (a + b) / 2
     round_off = 1e-9 * np.abs(b - a).max(axis=0) + 32 * np.spacing(np.abs(middle).max())
     if (np.abs(bulge) <= round_off).all():

@@ -106,6 +106,11 @@ def cell_sizes(mesh: skfem.Mesh) -> Array:
     return np.abs(weights @ factors)
 
 
+def axes_of(mesh: skfem.Mesh) -> str:
+    """Return the names of the mesh's coordinates: "xz" for a section whose constant y is gone."""
+    return getattr(mesh, "axes", "xyz"[: mesh.dim()])
+
+
 def format_point(x: Array) -> str:
     """Return a point as text for a message, with enough digits for map coordinates."""
     return "(" + ", ".join(f"{value:.10g}" for value in x) + ")"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import skfem
 
-from ..core.arrays import Array, BoolArray, finite
+from ..core.arrays import Array, BoolArray, IntArray, finite
 from .geometry import (
     cell_kind,
     centroids,
@@ -37,12 +37,13 @@ def prepare_mesh(mesh: skfem.Mesh) -> skfem.Mesh:
             f"numbered 0 to {mesh.p.shape[1] - 1}; pass the nodes as (dim, n_nodes)."
         )
     used = used_nodes(mesh)
-    points = without_constant_axes(finite(mesh.p[:, used], "mesh.p"), mesh.dim())
-    if points.shape != mesh.p.shape:
+    points = finite(mesh.p[:, used], "mesh.p")
+    axes = varying_axes(points, mesh.dim())
+    if (len(axes), used.sum()) != mesh.p.shape:
         # Renumbering keeps the nodes' order, from which scikit-fem numbers the facets.
-        cell_data = getattr(mesh, "cell_data", {})
-        mesh = replace(mesh, doflocs=np.ascontiguousarray(points), t=np.cumsum(used)[mesh.t] - 1)
-        mesh.cell_data = cell_data
+        cell_data, nodes = getattr(mesh, "cell_data", {}), np.ascontiguousarray(points[axes])
+        mesh = replace(mesh, doflocs=nodes, t=np.cumsum(used)[mesh.t] - 1)
+        mesh.cell_data, mesh.axes = cell_data, "".join("xyz"[i] for i in axes)
     _check_cells(mesh)
     return mesh
 
@@ -56,10 +57,10 @@ def used_nodes(mesh: skfem.Mesh) -> BoolArray:
     return used
 
 
-def without_constant_axes(points: Array, dim: int) -> Array:
-    """Return the `dim` rows of points (axes, n) that vary, or refuse to flatten them."""
+def varying_axes(points: Array, dim: int) -> IntArray:
+    """Return which `dim` rows of points (axes, n) vary, or refuse to flatten them."""
     if len(points) == dim:
-        return points
+        return np.arange(dim)
     extent = np.ptp(points, axis=1)
     varying = extent > 1e-12 * extent.max() + 8 * np.spacing(np.abs(points).max(axis=1))
     if len(points) < dim or varying.sum() > dim:
@@ -71,7 +72,7 @@ def without_constant_axes(points: Array, dim: int) -> Array:
             f"make all but {dim} of the coordinates constant, or mesh the "
             f"{'volume' if dim == 2 else 'area'} (Gmsh saves only the cells of physical groups)."
         )
-    return points[np.sort(np.argsort(~varying, kind="stable")[:dim])]
+    return np.sort(np.argsort(~varying, kind="stable")[:dim])
 
 
 def _check_cells(mesh: skfem.Mesh) -> None:

@@ -18,6 +18,7 @@ from .gmsh import read_gmsh
 _JOINED_HERE = {".msh": read_gmsh, ".inp": read_abaqus}
 # `meshio.read` would print its error and end the process; each format's own reader raises it.
 _MESHIO = {".vtu": meshio.vtu, ".xdmf": meshio.xdmf, ".xmf": meshio.xdmf}
+SUFFIXES = (*_JOINED_HERE, *_MESHIO)
 _USUAL_TAGS = ("gmsh:physical", "MaterialIDs", "CellEntityIds", "medit:ref", "cell_tags")
 
 
@@ -26,7 +27,8 @@ def read_mesh(path: str | PathLike[str], *, tags: str | None = None) -> skfem.Me
 
     Groups of cells become regions and groups of facets boundaries, known by name and by number.
     Mixed cells, prisms and pyramids are split into triangles or tetrahedra. Unused nodes and a
-    constant coordinate are dropped. `mesh.cell_data` holds the file's cell arrays.
+    constant coordinate are dropped. `mesh.axes` names the coordinates that are left, and
+    `mesh.cell_data` holds the file's cell arrays.
 
     VTU and XDMF have no groups, so an integer cell array stands in for them: the one named by
     `tags`, else one with a usual name such as MaterialIDs, else the only one.
@@ -35,8 +37,8 @@ def read_mesh(path: str | PathLike[str], *, tags: str | None = None) -> skfem.Me
     suffix = path.suffix.lower()
     if not path.is_file():
         raise MissingFileError(f"The mesh file {path} does not exist.")
-    if suffix not in _JOINED_HERE | _MESHIO:
-        known = ", ".join(_JOINED_HERE | _MESHIO)
+    if suffix not in SUFFIXES:
+        known = ", ".join(SUFFIXES)
         raise ValueError(f"Cannot read the mesh {path}: its name must end in one of {known}.")
     try:
         if suffix in _JOINED_HERE and tags is not None:

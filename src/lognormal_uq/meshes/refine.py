@@ -8,7 +8,14 @@ import numpy as np
 import skfem
 
 from ..core.arrays import Array, IntArray
-from .geometry import cell_nodes, centroids, first_order_type, is_second_order, shape_functions
+from .geometry import (
+    axes_of,
+    cell_nodes,
+    centroids,
+    first_order_type,
+    is_second_order,
+    shape_functions,
+)
 from .locate import locate, reference_coordinates
 from .parts import PARENT_CELL, select_cells, select_facets
 from .topology import facets_of
@@ -47,7 +54,7 @@ def refine_mesh(mesh: skfem.Mesh) -> tuple[skfem.Mesh, IntArray]:
         }
     fine = replace(fine, **groups)
     data = {name: values[parent] for name, values in getattr(mesh, "cell_data", {}).items()}
-    fine.cell_data = data | {PARENT_CELL: parent}
+    fine.cell_data, fine.axes = data | {PARENT_CELL: parent}, axes_of(mesh)
     return fine, parent
 
 

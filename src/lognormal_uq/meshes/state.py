@@ -9,13 +9,15 @@ import numpy as np
 import skfem
 
 from ..core.arrays import State
-from .geometry import MESH_TYPES, cell_kind
+from .geometry import MESH_TYPES, axes_of, cell_kind
 from .parts import TaggedName, tagged
 
 
 def mesh_state(mesh: skfem.Mesh) -> State:
     """Return the nodes (n_nodes, dim), cells (n_cells, vertices), groups and cell data."""
     state = {"cell_type": cell_kind(mesh), "points": mesh.p.T.copy(), "cells": mesh.t.T.copy()}
+    if not "xyz".startswith(axes_of(mesh)):
+        state["axes"] = axes_of(mesh)
     for key, groups in (("regions", mesh.subdomains), ("boundaries", mesh.boundaries)):
         if groups:
             state[key] = _groups_state(groups)
@@ -37,6 +39,8 @@ def mesh_from_state(state: State) -> skfem.Mesh:
         _boundaries=_groups(state["boundaries"]) if "boundaries" in state else None,
         sort_t=mesh_type.sort_t and bool((cells[:-1] < cells[1:]).all()),
     )
+    if "axes" in state:
+        mesh.axes = state["axes"]
     if data := state.get("cell_data"):
         mesh.cell_data = {name: data[f"array_{i}"] for i, name in enumerate(data["names"])}
     return mesh

@@ -10,7 +10,7 @@ import numpy as np
 import skfem
 
 from ..core.arrays import Array
-from .geometry import cell_kind
+from .geometry import axes_of, cell_kind
 
 _MESHIO_ORDER = {"hexahedron": [0, 3, 6, 2, 1, 5, 7, 4]}
 
@@ -20,7 +20,8 @@ def write_mesh(
 ) -> None:
     """Write the mesh's vertices and cells, with values at each, as a VTU file."""
     shape, n = cell_kind(mesh).rstrip("0123456789"), mesh.nvertices
-    points = np.pad(mesh.p[:, :n].T, ((0, 0), (0, 3 - mesh.dim())))
+    points = np.zeros((n, 3))
+    points[:, ["xyz".index(axis) for axis in axes_of(mesh)]] = mesh.p[:, :n].T
     cells = mesh.t[_MESHIO_ORDER.get(shape, slice(None))].T
     if shape in ("tetra", "hexahedron"):  # VTK needs solids with positive volume
         spokes, mirror = ([1, 2, 3], [0, 2, 1, 3])

@@ -8,7 +8,7 @@ from .assessment import (
     plot_sobol,
     plot_spectrum,
 )
-from .maps import plot_cells, plot_field, plot_mesh
+from .maps import plot_cells, plot_field, plot_mesh, plot_nodes
 from .posterior import (
     plot_posterior_mean,
     plot_posterior_std,
@@ -25,6 +25,7 @@ __all__ = [
     "plot_held_out",
     "plot_mesh",
     "plot_network",
+    "plot_nodes",
     "plot_posterior_mean",
     "plot_posterior_std",
     "plot_residuals",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatter, MaxNLocator
+from matplotlib.ticker import LogFormatter, LogLocator, MaxNLocator
 
 from ..core.arrays import Array, count
 from ..core.streams import gaussian_rows
@@ -49,8 +49,12 @@ def plot_convergence(surrogate: Surrogate, ax: Axes | None = None) -> Axes:
         ax.axhline(report.tol, color=GREY, linestyle="--", label="tolerance")
     if rounds or assessed:
         ax.set(xscale="log", yscale="log")
+        low, high = ax.get_ylim()
         ax.xaxis.set_major_formatter(LogFormatter())
         ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
+        ax.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter("")
         ax.legend(fontsize="small", frameon=False)
     return ax
 

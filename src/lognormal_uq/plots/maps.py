@@ -10,11 +10,13 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, IntArray
+from ..core.arrays import Array, IntArray, finite
 from ..core.streams import gaussian_rows
-from ..meshes import cell_values, centroids, select_cells, select_facets
+from ..meshes import cell_sizes, cell_values, centroids, select_cells, select_facets
+from ..meshes.geometry import axes_of
 from ..meshes.locate import as_points
 from .style import GREY, axes, model_of, modes_of, plain
 
@@ -49,6 +51,8 @@ def _surface(mesh: skfem.Mesh) -> tuple[Array, IntArray, IntArray | None]:
 
 
 def _frame(mesh: skfem.Mesh, ax: Axes) -> None:
+    ax.use_sticky_edges = False
+    ax.margins(0.02)
     ax.autoscale_view()
     if mesh.dim() == 3:
         ax.set_axis_off()
@@ -56,7 +60,7 @@ def _frame(mesh: skfem.Mesh, ax: Axes) -> None:
     if mesh.dim() == 3 or (mesh.dim() == 2 and extent.max() < 6 * extent.min()):
         ax.set_aspect("equal")
     ax.ticklabel_format(useOffset=False, scilimits=(-4, 9))
-    ax.locator_params(nbins=4)
+    ax.locator_params(nbins=5)
     ax.tick_params(labelsize="small")
 
 
@@ -68,13 +72,34 @@ def plot_cells(
     if mesh.dim() == 1:
         order = np.argsort(x := centroids(mesh)[0])
         ax.plot(x[order], values[order])
-        ax.set(xlabel="x", ylabel=label)
+        ax.set(xlabel=axes_of(mesh), ylabel=label)
         return ax
     polygons, cells, _ = _surface(mesh)
     style = {"cmap": "viridis", "antialiased": False, "linewidths": 0, "rasterized": True} | style
     painted = ax.add_collection(PolyCollection(polygons, array=values[cells], **style))
     ax.figure.colorbar(painted, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label)
     _frame(mesh, ax)
+    return ax
+
+
+def plot_nodes(
+    mesh: skfem.Mesh, values: ArrayLike, ax: Axes | None = None, label: str = "", **style: Any
+) -> Axes:
+    """Draw values at the nodes, such as `ResponseMap.solution` gives, with contours in 2-D.
+
+    The colours leave out the extremes of 0.2 % of the domain, since a well's cone would take all.
+    """
+    u = finite(values, "values")
+    if u.ndim != 1 or len(u) < mesh.nvertices:
+        raise ValueError(f"values has shape {u.shape}, but the mesh has {mesh.nvertices} vertices.")
+    means = u[mesh.t].mean(axis=0)
+    limits = np.quantile(means, [0.001, 0.999], weights=cell_sizes(mesh), method="inverted_cdf")
+    ax = plot_cells(mesh, means, ax, label, **{"clim": limits} | style)
+    if mesh.dim() == 2 and limits[1] > limits[0]:
+        triangles = np.hstack([mesh.t[[0, i, i + 1]] for i in range(1, len(mesh.t) - 1)]).T
+        x, levels = mesh.p[:, : mesh.nvertices], MaxNLocator(10).tick_values(*limits)
+        lines = {"colors": "white", "linewidths": 0.5, "linestyles": "solid"}
+        ax.tricontour(*x, triangles, u[: mesh.nvertices], levels=levels, **lines)
     return ax
 
 
@@ -105,7 +130,11 @@ def plot_mesh(source: Any, ax: Axes | None = None) -> Axes:
             ax.annotate(plain(name, 16), place[:2], fontsize="x-small", zorder=5, **offset)
     if legend:
         place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
-        ax.legend(*zip(*legend, strict=True), fontsize="small", frameon=False, **place)
+        handles, labels = zip(*legend, strict=True)
+        # matplotlib would leave out a label that starts with an underscore
+        ax.legend(
+            handles, [f" {text}" for text in labels], fontsize="small", frameon=False, **place
+        )
     _frame(mesh, ax)
     if mesh.dim() == 1:
         ax.set_yticks([])

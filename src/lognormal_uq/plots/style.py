@@ -21,7 +21,7 @@ def axes(ax: Axes | None) -> Axes:
 
 def plain(text: object, width: int = 40) -> str:
     """Return users' text so that matplotlib shows it as it is, not as mathematics."""
-    text = str(text)
+    text = "".join(c if c.isprintable() else " " for c in str(text))
     return (text if len(text) <= width else text[: width - 1] + "\u2026").replace("$", r"\$")
 
 

@@ -23,9 +23,8 @@ def write_vtu(path: StrPath, source: Any, n_samples: int = 2000, seed: int = 0) 
     u_variance: from the surrogate if it has a `Field`, and else from `n_samples` solves, with
     u_mean_standard_error.
     """
-    modes, model, nodes = modes_of(source), model_of(source), {}
-    if model is not None:
-        nodes = field_moments(source) or _sampled(model, count(n_samples, "n_samples", 2), seed)
+    modes = modes_of(source)
+    nodes = {} if model_of(source) is None else solution_moments(source, n_samples, seed)
     mean, variance, ln10 = modes.log_mean, modes.log_variance, np.log(10)
     cells = {"log_a_mean": mean, "log_a_variance": variance}
     cells |= {"log10_a_mean": mean / ln10, "log10_a_variance": variance / ln10**2}
@@ -33,14 +32,12 @@ def write_vtu(path: StrPath, source: Any, n_samples: int = 2000, seed: int = 0) 
         write_mesh(draft, modes.mesh, nodes, cells)
 
 
-def field_moments(source: Any) -> dict[str, Array]:
-    """Return u_mean and u_variance at the nodes from a surrogate with a `Field`, else nothing."""
+def solution_moments(source: Any, n_samples: int, seed: int = 0) -> dict[str, Array]:
+    """Return the arrays at the nodes that `write_vtu` describes."""
     model = model_of(source)
-    if model is None or model is source:
-        return {}
     sizes = np.bincount(model.groups)
-    if sizes.max() == 1:
-        return {}
+    if model is source or sizes.max() == 1:
+        return _sampled(model, count(n_samples, "n_samples", 2), seed)
     field = model.groups == sizes.argmax()
     return {"u_mean": source.mean[field], "u_variance": source.variance[field]}
 

@@ -19,6 +19,7 @@ from ..fields.transfer import refined_modes
 from ..meshes import cell_sizes
 from ..meshes.refine import refine_mesh
 from ..plots.style import model_of
+from .summary import group_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +43,13 @@ class ModelError:
         """The estimate for the worst output."""
         return float(self.errors.max())
 
+    @property
+    def worst(self) -> str:
+        """The name of that output."""
+        return self.names[self.errors.argmax()]
+
     def __repr__(self) -> str:
-        worst = self.names[self.errors.argmax()]
-        return f"{self.source} error {self.error:.2e}, largest in {worst}; {self.method}"
+        return f"{self.source} error {self.error:.2e}, largest in {self.worst}; {self.method}"
 
 
 def mesh_error(source: Any, n_samples: int = 128, seed: int = 0) -> ModelError:
@@ -70,7 +75,7 @@ def mesh_error(source: Any, n_samples: int = 128, seed: int = 0) -> ModelError:
     fine = ResponseMap(modes, observables, model.pde)
     change = _distance(model, lambda y: (model(y), fine(y)), model.n_modes, n, seed)
     method = f"from {n:,} solves on {cells:,} cells instead of {coarse.nelements:,}"
-    return ModelError("mesh", method, _names(model), change, change * 4 / 3)
+    return ModelError("mesh", method, group_names(model), change, change * 4 / 3)
 
 
 def mode_error(
@@ -79,7 +84,7 @@ def mode_error(
     """Estimate the error from the modes cut off, by solving with `n_modes`, four times as many.
 
     The change is extrapolated as if all the variance that is cut off acted as the added modes do.
-    Finer modes act less, so this errs on the high side.
+    Finer modes act less, so this tends to err on the high side.
     """
     model, n = _model(source), count(n_samples, "n_samples", 8)
     few, cells = model.kl_modes, model.kl_modes.mesh.nelements
@@ -102,7 +107,7 @@ def mode_error(
         f"from {n:,} solves with {many.n_modes:,} modes instead of {few.n_modes:,}, which hold "
         f"{100 * share:.1f} % of the variance instead of {100 * few.captured:.1f} %"
     )
-    return ModelError("mode", method, _names(model), change, factor * change)
+    return ModelError("mode", method, group_names(model), change, factor * change)
 
 
 def _model(source: Any) -> ResponseMap:
@@ -112,12 +117,6 @@ def _model(source: Any) -> ResponseMap:
             "surrogate from fit_surrogate."
         )
     return model
-
-
-def _names(model: ResponseMap) -> list[str]:
-    _, first, sizes = np.unique(model.groups, return_index=True, return_counts=True)
-    pairs = zip(first, sizes, strict=True)
-    return [model.names[i].rpartition("[")[0] if size > 1 else model.names[i] for i, size in pairs]
 
 
 def _distance(

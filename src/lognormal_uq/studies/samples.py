@@ -68,7 +68,8 @@ def _read_plain(path: Path, n_modes: int, encoding: str | None) -> Samples:
     with path.open(encoding=encoding or "utf-8-sig") as file:
         first = file.readline()
         delimiter = "," if "," in first else " " if " " in first.strip() else ","
-        cells = next(rows_of(first, delimiter, path), (0, []))[1]
+        # `numpy.savetxt` starts its header with a #.
+        cells = next(rows_of(first.removeprefix("# "), delimiter, path), (0, []))[1]
         if (layout := _layout(cells, n_modes)) is None:
             raise ValueError("not a plain file")
         has_header, places = layout

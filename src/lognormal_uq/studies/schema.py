@@ -16,6 +16,8 @@ from pydantic import (
 )
 from pydantic import Field as Limits
 
+MEANS = "log_mean", "log10_mean", "median"
+
 
 class Section(BaseModel):
     """A table of the file: its keys are known, and its values are not converted."""
@@ -69,9 +71,23 @@ PartName = Annotated[
 ]
 
 
+_End = Number | Annotated[Literal["min", "max"], Tag("<text>")]
+_END = 'a number, "min" or "max"'
+_Ends = Annotated[list[Annotated[_End, _either(_END)]], Limits(min_length=2, max_length=2)]
+Extent = Annotated[_End | Annotated[_Ends, Tag("<list>")], _either(f"{_END}, or a pair of these")]
+
+
+class Box(Section):
+    x: Extent | None = None
+    y: Extent | None = None
+    z: Extent | None = None
+
+
 class MeshFile(Section):
     file: str
     tags: str | None = None
+    boundaries: dict[str, Box] = {}
+    regions: dict[str, Box] = {}
     refine: Annotated[int, Limits(ge=0, le=8)] = 0
 
 
@@ -135,6 +151,7 @@ class ZoneTable(Section):
     covariance: Covariance | None = None
     log_mean: InCells | None = None
     log10_mean: InCells | None = None
+    median: InCells | None = None
 
 
 class BoreholeTable(Section):
@@ -157,6 +174,7 @@ class FieldTable(Section):
     covariance: Covariance | None = None
     log_mean: ByRegion | None = None
     log10_mean: ByRegion | None = None
+    median: ByRegion | None = None
     zones: dict[str, ZoneTable] = {}
     boreholes: (
         Annotated[
@@ -169,7 +187,7 @@ class FieldTable(Section):
 
     @model_validator(mode="after")
     def _one_way(self) -> FieldTable:
-        if self.zones and (both := self.given("covariance", "log_mean", "log10_mean")):
+        if self.zones and (both := self.given("covariance", *MEANS)):
             raise ValueError(f"with zones, give {min(both)} in each zone and not here")
         if not self.zones and self.covariance is None:
             raise ValueError("give a covariance, or zones that each have one")

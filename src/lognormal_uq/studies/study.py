@@ -14,17 +14,12 @@ import numpy as np
 import skfem
 from pydantic import ValidationError
 
-from ..core.memory import require_memory
-from ..fem import Average, Diffusion, Field, Observable, Outflow, PointValues, ResponseMap
-from ..fields import Boreholes, Exponential, Gaussian, KLModes, Matern, karhunen_loeve
-from ..fields.logarithms import twin
-from ..meshes import cell_values, locate
-from ..meshes.profiles import Plane, Polyline
-from ..meshes.read import read_mesh
-from ..meshes.refine import refine_mesh
+from ..fem import Average, Diffusion, Observable, ResponseMap
+from ..fields import KLModes, karhunen_loeve
 from ..network import check_activation
 from ..storage import StrPath
-from . import schema, sheets
+from . import schema
+from .site import Site, site_mesh
 
 if TYPE_CHECKING:
     from ..surrogate import Surrogate
@@ -41,6 +36,8 @@ class Study:
     pde: Diffusion | None
     observables: list[Observable]
     options: Mapping[str, Any]
+    files: list[Path]
+    """The study file and every file that it names."""
 
     @cached_property
     def modes(self) -> KLModes:
@@ -81,7 +78,7 @@ def read_study(path: StrPath) -> Study:
         elif "activation" in options:
             check_activation(options["activation"])
     with _within(path, "mesh"):
-        site = _Site(path.parent, _mesh(path.parent, spec.mesh))
+        site = Site(path.parent, site_mesh(path.parent, spec.mesh))
     with _within(path, "field"):
         field = site.field(spec.field)
     with _within(path, "equation"):
@@ -91,7 +88,16 @@ def read_study(path: StrPath) -> Study:
     with _within(path, "observables"):
         observables = [site.observable(table) for table in spec.observables]
         model.with_observable(observables)
-    return Study(path, site.mesh, field, pde, observables, options)
+    files = [path, *(path.parent / name for name in _files(spec))]
+    return Study(path, site.mesh, field, pde, observables, options, files)
+
+
+def _files(item: Any) -> Iterator[str]:
+    if isinstance(item, schema.Sheet | schema.MeshFile):
+        yield item.file
+    elif isinstance(item, schema.Section | dict | list):
+        for inner in item if isinstance(item, list) else dict(item).values():
+            yield from _files(inner)
 
 
 @contextmanager
@@ -102,101 +108,3 @@ def _within(path: Path, section: str) -> Iterator[None]:
         raise ValueError(f"{path}: {section}: {error}") from error
     except OSError as error:
         raise ValueError(f"{path}: {section}: {error.filename}: {error.strerror}.") from error
-
-
-def _mesh(folder: Path, table: schema.MeshFile) -> skfem.Mesh:
-    mesh = read_mesh(folder / table.file, tags=table.tags)
-    cells = mesh.nelements * 2 ** (mesh.dim() * table.refine)
-    require_memory(1000 * cells, f"A mesh of {cells:,} cells", "lower refine")
-    for _ in range(table.refine):
-        mesh = refine_mesh(mesh)[0]
-    return mesh
-
-
-@dataclass(frozen=True)
-class _Site:
-    """Turns the tables of a study file into objects, given its folder and mesh."""
-
-    folder: Path
-    mesh: skfem.Mesh
-
-    def sheet(self, reader: Any, table: schema.Sheet) -> Any:
-        options = table.given("columns", "encoding", "decimal", "noise_std", "log10_noise_std")
-        return reader(self.folder / table.file, self.mesh.dim(), **options)
-
-    def value(self, value: Any) -> Any:
-        match value:
-            case dict():
-                return {part: self.value(item) for part, item in value.items()}
-            case schema.Robin():
-                return self.value(value.conductance), self.value(value.level)
-            case schema.PlaneTable():
-                return Plane(**value.given())
-            case schema.LineTable():
-                return Polyline(self.points(value.points), value.values)
-            case schema.Sheet():
-                return self.sheet(sheets.read_polyline, value)
-        return value
-
-    def points(self, points: list[list[float]]) -> list[list[float]]:
-        for point in points:
-            if len(point) != self.mesh.dim():
-                raise ValueError(f"The point {point} does not fit the {self.mesh.dim()}-D mesh.")
-        return points
-
-    def field(self, table: schema.FieldTable) -> dict[str, Any]:
-        arguments = table.given("n_modes", "captured")
-        if table.zones:
-            zones = table.zones.items()
-            arguments["covariance"] = {name: _covariance(zone.covariance) for name, zone in zones}
-            arguments["log_mean"] = {name: self.zone_mean(name, zone) for name, zone in zones}
-        else:
-            arguments["covariance"] = _covariance(table.covariance)
-            arguments |= self.value(table.given("log_mean", "log10_mean"))
-        if table.boreholes is not None:
-            arguments["boreholes"] = self.boreholes(table.boreholes)
-        return arguments
-
-    def zone_mean(self, name: str, zone: schema.ZoneTable) -> Any:
-        """Return a zone's mean in natural logarithms, since zones may differ in their base."""
-        if not zone.given("log_mean", "log10_mean"):
-            raise ValueError(f"The zone {name!r} needs a log_mean or a log10_mean.")
-        given, factor, key = twin("log_mean", zone.log_mean, zone.log10_mean)
-        mean = self.value(given)
-        if isinstance(mean, Plane):
-            return Plane(factor * mean.value, factor * mean.gradient, mean.at)
-        return factor * cell_values(self.mesh, {name: mean}, key, default=0.0)
-
-    def boreholes(self, table: schema.BoreholeSheet | schema.BoreholeTable) -> Boreholes:
-        if isinstance(table, schema.BoreholeTable):
-            return Boreholes(**table.given() | {"points": self.points(table.points)})
-        return self.sheet(sheets.read_boreholes, table)
-
-    def equation(self, table: schema.Equation) -> Diffusion:
-        arguments = self.value(table.given("source", "dirichlet", "inflow", "robin"))
-        if isinstance(table.wells, schema.WellTable):
-            arguments["wells"] = self.points(table.wells.points), table.wells.rates
-        elif table.wells is not None:
-            points, rates, names = self.sheet(sheets.named_wells, table.wells)
-            locate(self.mesh, points, names)
-            arguments["wells"] = points, rates
-        return Diffusion(**arguments, **table.given("degree", "anisotropy"))
-
-    def observable(self, table: schema.Section) -> Observable:
-        match table:
-            case schema.SensorSheet():
-                return self.sheet(sheets.read_sensors, table)
-            case schema.SensorTable():
-                return PointValues(self.points(table.points), table.names)
-            case schema.OutflowTable():
-                return Outflow(table.boundary, table.name)
-            case schema.AverageTable():
-                return Average(table.region, table.name)
-        return Field(**table.given("name"))
-
-
-def _covariance(table: schema.Covariance | None) -> Matern | None:
-    if table is None:
-        return None
-    kind = {"matern": Matern, "exponential": Exponential, "gaussian": Gaussian}[table.kind]
-    return kind(**table.given("nu", "length", "angle", "log_variance", "log10_variance"))

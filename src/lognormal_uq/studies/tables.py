@@ -26,10 +26,10 @@ Row = tuple[int, list[str]]
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _NOT_TEXT = re.compile(
-    rf"(?is)\s*(?:[-=+@].*|true|false|[\d$(.][\d\s.,:/%e+)-]*(?:[ap]m)?"
+    rf"(?is)(?!(?:0|[1-9]\d{{0,10}})\Z)\s*(?:[-=+@].*|true|false|[\d$(.][\d\s.,:/%e+)-]*(?:[ap]m)?"
     rf"|\d*[-\s]?(?:{_MONTHS})[a-z]*[-\s]?\d+|\d+[-\s]?(?:{_MONTHS})[a-z]*)\s*"
 )
-"""What a spreadsheet would open as a formula, number, date or truth value."""
+"""What a spreadsheet would change: a formula, date, truth value, or number but a plain count."""
 
 
 def text_cell(text: str) -> str:
@@ -81,7 +81,7 @@ def rows_of(text: str, delimiter: str, path: StrPath) -> Iterator[Row]:
             cells = [" ".join(cell.split()) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and not (cells[0].startswith("#") and len(cells) == 1):
+            if cells and not (cells[0].startswith("#") and (len(cells) == 1 or delimiter == " ")):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise ValueError(
@@ -116,6 +116,11 @@ class Table:
 
     def __contains__(self, column: str) -> bool:
         return column in self.places
+
+    @property
+    def unused(self) -> list[str]:
+        """The headings of the columns that were not asked for."""
+        return [title for i, title in enumerate(self.header) if i not in self.places.values()]
 
     def _cells(self, column: str) -> list[str]:
         i = self.places[column]
