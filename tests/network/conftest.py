@@ -46,7 +46,8 @@ class Truth:
         indices = weighted_set(b, n_terms=n_terms, p=0.5, r=2.0)
         sizes = np.exp(indices @ np.log(decay * b)) / np.sqrt(1 + indices.sum(axis=1)) ** 3
         c = sizes[:, None] * np.random.default_rng(seed).standard_normal((n_terms, n_outputs))
-        return HermiteChaos(indices, c / np.sqrt(HermiteChaos(indices, c).variance))
+        c[1:] /= np.linalg.norm(c[1:], axis=0)
+        return HermiteChaos(indices, c)
 
     @staticmethod
     def output_map(signs, offset=0.0, scale=1.0, cap=9.0, components=None, groups=None):

@@ -26,7 +26,7 @@ Y = np.random.default_rng(3).standard_normal((300, 6))
 @pytest.fixture(scope="module")
 def exact(truth):
     components = np.random.default_rng(0).uniform(-1, 1, (2, 3))
-    output_map = truth.output_map([1, 0, -1], 1.0, 0.5, components=components)
+    output_map = truth.output_map([1, 0, -1], -1.0, 0.5, components=components)
     return MappedChaos(truth.chaos(6, 60, 2), output_map)
 
 

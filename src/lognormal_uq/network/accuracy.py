@@ -44,7 +44,8 @@ def choose_accuracy(circuit: Circuit, prices: Array, tails: Tails) -> Accuracy:
     squares, shallow, sizes = circuit.squares, circuit.shallow, tails.magnitude(circuit.energy)
     weights = density[squares.owners] * squares.weights[:, None] ** 2
     a, b = squares.a[:, None], squares.b[:, None]
-    magnitude = np.hypot(a * sizes[squares.left], b * sizes[squares.right])
+    left, right = abs(a) * sizes[squares.left], abs(b) * sizes[squares.right]
+    magnitude = np.sqrt(left**2 + right * (right + 2 * left * squares.aligned[:, None]))
     levels, spacing, paid = _best_levels(weights, magnitude)
     unpaid = (weights * (magnitude**2 - a**2 - b**2) ** 2).sum(axis=1)
     skip = squares.optional & (unpaid < paid + square_size(levels) + _LAYER_COST * levels)
@@ -88,6 +89,7 @@ def _price_densities(
         passed = density[pairs // n_kinds] * tails.gains[pairs % n_kinds]
         density += sparse.csr_array((factors, (sources, pair_of)), (n, len(pairs))) @ passed
         flows.append((factors * passed.sum(axis=1)[pair_of], targets, sources))
+    density = density.clip(0)  # errors that cancel may leave round-off
     totals = density.sum(axis=1).clip(1e-300)
     return density, [sparse.csr_array((v / totals[s], (t, s)), (n, n)) for v, t, s in flows]
 

@@ -16,11 +16,14 @@ from .polynomials import MOST_PRODUCT_DEGREE, Polynomials
 from .shallow import shallow_size
 from .tails import Tails, concentration
 
+_Parts = list[tuple[Any, ...]]
+
 
 class Squares(NamedTuple):
     """Node `owners` holds weights * (u^2 - E u^2), where u = a * node `left` + b * node `right`.
 
-    The two nodes are independent and have norm 1. An `optional` square may be left out if it is small.
+    The two nodes are orthonormal. They are independent too, unless `aligned`: then they are
+    functions of one input and peak together. An `optional` square may be left out if it is small.
     """
 
     owners: IntArray
@@ -30,6 +33,7 @@ class Squares(NamedTuple):
     right: IntArray
     b: Array
     optional: BoolArray
+    aligned: BoolArray
 
 
 class Shallow(NamedTuple):
@@ -69,7 +73,7 @@ class Circuit:
     outputs: IntArray
 
 
-def _columns(parts: list[tuple[Any, ...]]) -> list[Any]:
+def _columns(parts: _Parts) -> list[Any]:
     """Join tuples of arrays or numbers, column by column."""
     return [np.concatenate(c) for c in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)]
 
@@ -112,24 +116,24 @@ def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) 
     def node(factors: IntArray) -> IntArray:
         return find(keys, keys_of(factors[:, None].astype(np.int32)))
 
-    def multiply(owners: IntArray, left: IntArray, own: Any, right: IntArray, other: Any) -> None:
-        """f g = s ((f + g/s)^2 - (f - g/s)^2) / 4, for f = left and g = own * left + other * right."""
-        s = np.hypot(
-            own, other * tails.fourth_norm(energy[right]) / tails.fourth_norm(energy[left])
-        )
+    def multiply(
+        owners: IntArray, left: IntArray, own: Any, right: IntArray, other: Any, aligned: bool
+    ) -> None:
+        """f g = s ((f + g/s)^2 - (f - g/s)^2) / 4, with f = left, g = own left + other right."""
+        ratio = tails.fourth_norm(energy[right]) / tails.fourth_norm(energy[left])
+        s = np.hypot(own, other * ratio)
         for sign in (1, -1):
-            squares.append(
-                (owners, sign * s / 4, left, 1 + sign * own / s, right, sign * other / s, True)
-            )
+            a, b = 1 + sign * own / s, sign * other / s
+            squares.append((owners, sign * s / 4, left, a, right, b, True, aligned))
 
     # Single factors: x^2 = 1 + sqrt(2) H_2(x), then the recurrence or a piecewise linear function.
     j = modes_of(singles[degrees_of(singles) == 2])
-    squares: list[tuple[Any, ...]] = [(node((j << SHIFT) + 2), half, j, 1.0, j, 0.0, False)]
+    squares: _Parts = [(node((j << SHIFT) + 2), half, j, 1.0, j, 0.0, False, False)]
     nodes, k = node(deep), degrees_of(deep)
     stages[node(singles)], stages[nodes] = 1, k - 1
-    multiply(nodes, modes_of(deep), 0.0, node(deep - 1), k**-0.5)
-    sums: list[tuple[Any, ...]] = [(nodes, node(deep - 2), -np.sqrt(1 - 1 / k))]
-    influences: list[tuple[Any, ...]] = [(nodes, node(deep - 1), 1.0, k)]
+    multiply(nodes, modes_of(deep), 0.0, node(deep - 1), k**-0.5, aligned=True)
+    sums: _Parts = [(nodes, node(deep - 2), -np.sqrt(1 - 1 / k))]
+    influences: _Parts = [(nodes, node(deep - 1), 1.0, k)]
     flat = np.setdiff1d(singles[degrees_of(singles) > 2], deep)
     shallow = Shallow(node(flat), np.ones(len(flat)), modes_of(flat), degrees_of(flat))
 
@@ -138,12 +142,12 @@ def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) 
     stages[nodes] = stages.max() + np.count_nonzero(products, axis=1)
     pair = degrees[nodes] == 2
     x, y = products[pair, :2].T
-    squares.append((nodes[pair], 1.0, modes_of(x), half, modes_of(y), half, False))
-    sums += [(nodes[pair], node(factors + 1), -half) for factors in (x, y)]
+    squares.append((nodes[pair], 1.0, modes_of(x), half, modes_of(y), half, False, False))
+    diagonals: _Parts = [(nodes[pair], node(factors + 1), -half) for factors in (x, y)]
     influences += [(nodes[pair], node(factors + 1), 0.5, 0) for factors in (x, y)]
     nodes, left = nodes[~pair], node(factoring.splits[~pair])
     right = find(keys, keys[nodes] - keys[left])
-    multiply(nodes, left, 0.0, right, 1.0)
+    multiply(nodes, left, 0.0, right, 1.0, aligned=False)
     influences += [(nodes, left, 1.0, 0), (nodes, right, 1.0, 0)]
 
     # A gate's node is its linear combination without its own factor, scaled to norm 1.
@@ -156,20 +160,27 @@ def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) 
     targets[gated], weights[gated] = gate_nodes[gate_of], rest / norms[gate_of]
     shares = weights**2 * energy[sources, degrees[sources]]
     np.add.at(energy, (targets[gated], degrees[sources[gated]]), shares[gated])
-    multiply(owners, left, own, gate_nodes, norms)
+    multiply(owners, left, own, gate_nodes, norms, aligned=False)
     influences += [(targets, sources, weights**2, 0)]
     influences += [(owners, nodes, norms**2, 0) for nodes in (left, gate_nodes)]
 
-    def matrix(parts: list[tuple[Any, ...]], n_columns: int) -> sparse.csr_array:
+    def matrix(parts: _Parts, n_columns: int) -> sparse.csr_array:
         rows, columns, values = _columns(parts)
         result = sparse.csr_array((values, (rows, columns)), shape=(len(stages), n_columns))
         result.eliminate_zeros()
         return result
 
+    # A sum meets the error of x^2 once for each x y in it, so add the cross terms of its square.
+    n = len(stages)
+    direct, through = matrix([(targets, sources, weights)], n), matrix(diagonals, n)
+    indirect = direct @ through
+    cross = (indirect * (indirect + 2 * direct) - direct.power(2) @ through.power(2)).tocoo()
+    influences += [(cross.row, cross.col, cross.data, 0)]
+
     raw, inputs = sources < dim, np.arange(dim)
     return Circuit(
         matrix([(inputs, inputs, 1.0), (targets[raw], sources[raw], weights[raw])], dim),
-        matrix([*sums, (targets[~raw], sources[~raw], weights[~raw])], len(stages)),
+        matrix([*sums, *diagonals, (targets[~raw], sources[~raw], weights[~raw])], len(stages)),
         Squares(*_columns(squares)),
         shallow,
         Influences(*_columns(influences)),

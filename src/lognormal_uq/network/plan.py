@@ -20,7 +20,7 @@ from .layout import lay_out
 from .outputs import ceilings, has_ceiling, mixing_matrix, tilts
 from .polynomials import Polynomials
 from .probe import Probe
-from .tails import Tails
+from .tails import RADII, Tails
 
 _LEAST_TILT, _MOST_TILTED = 0.1, 6
 
@@ -63,7 +63,7 @@ class Task:
         peaks = np.where(output_map.signs == 0, 1.0, peaks) / probe.spreads[probe.groups]
         energy = peaks @ (mixing.power(2).tocsr() @ polynomials.energy) * 1e3 / tol**2
         shift = abs(shifts - centre)[:, nonlinear.indices].max(initial=0)
-        tails = Tails.covering(energy, shift)
+        tails = Tails.covering(energy, shift, probe.excess(centre, costly, RADII))
         return cls(polynomials, mixing, offsets, probe, tails, Exponents.sampled(probe))
 
 

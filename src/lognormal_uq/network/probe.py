@@ -15,6 +15,7 @@ from .errors import ROUND_OFF
 from .outputs import BLOCK, exponents, has_ceiling
 
 _LEAST, _MOST, _WORK = 2**10, 2**15, 2**29
+_LEAST_WEIGHT = 1e-250  # H_nu^2 is about 1 / weight at most, so no square overflows
 
 
 def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
@@ -26,7 +27,7 @@ def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
     direction = np.sqrt(chaos.indices.T @ stake / max(1.0, degree @ stake))
     centre, plain = shifts.mean(axis=0), np.ones(chaos.dim)
     parts = [(0.15, 0 * centre, plain)]
-    for share, reach in ((0.25, 1), (0.15, 4)):
+    for share, reach in ((0.2, 1), (0.15, 4), (0.15, 12)):
         parts.append((share, centre, 1 + (np.sqrt(1 + reach * degree @ stake) - 1) * direction))
     for term in np.argsort(-np.minimum(energy / tol**2, 1e4) * 3.0 ** degree.clip(max=99))[:4]:
         parts.append((0.02, centre, np.sqrt(1 + 2 * chaos.indices[[term]].toarray()[0])))
@@ -43,7 +44,8 @@ def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
 class Probe:
     """Weighted samples y with their latent values z, and moments of the outputs G.
 
-    `slopes` is E (dG/dt)^2. `groups` numbers the outputs' groups from 0, and `spreads` is each
+    `slopes` is E (dG/dt)^2, and `stress` each sample's largest (dG/dt)^2 / slopes over the outputs
+    with exp. `groups` numbers the outputs' groups from 0, and `spreads` is each
     group's summed variance: infinite where that is within round-off, which exempts the group.
     """
 
@@ -53,6 +55,7 @@ class Probe:
     z: Array
     means: Array
     slopes: Array
+    stress: Array
     constant: BoolArray
     groups: IntArray
     spreads: Array
@@ -70,11 +73,12 @@ class Probe:
         n = int(np.clip(_WORK / work, _LEAST, _MOST))
         y = mixture.place(generator(0, "network").standard_normal((n, chaos.dim)))
         weights = mixture.weights(y)
-        weights /= weights.sum()
+        seen = weights > _LEAST_WEIGHT
+        y, weights = y[seen], weights[seen] / weights.sum()
         z = chaos(y)
 
         means = output_map.apply(chaos.mean[None])[0]
-        slopes, components = np.ones(len(means)), output_map.components
+        slopes, stress, components = np.ones(len(means)), np.zeros(len(y)), output_map.components
         if components is None:
             variances = output_map.scale**2 * chaos.variance
         else:
@@ -87,6 +91,7 @@ class Probe:
                 values = np.where(signs == 0, t, signs * np.exp(capped))
                 squares = np.where(signs == 0, 1.0, values * (capped == t)) ** 2
                 means[outputs], slopes[outputs] = weights @ values, weights @ squares
+                stress = np.fmax(stress, np.fmax.reduce(squares / slopes[outputs], axis=1))
                 values -= values[0]
                 variances[outputs] = weights @ (values - weights @ values) ** 2
         if not np.isfinite(variances).all():
@@ -99,7 +104,24 @@ class Probe:
         spreads[spreads <= np.bincount(groups, (2 * ROUND_OFF * means) ** 2)] = np.inf
         constant = (variances <= 0) | np.isinf(spreads[groups])
         slopes = slopes * ~constant
-        return cls(output_map, y, weights, z, means, slopes, constant, groups, spreads)
+        return cls(output_map, y, weights, z, means, slopes, stress, constant, groups, spreads)
+
+    def excess(self, centre: Array, modes: IntArray, radii: Array) -> Array:
+        """Return how much more errors count beyond each radius than N(centre, I) would say.
+
+        That Gaussian is exact for exp of a linear function, but a polynomial exponent may climb to
+        its cap anywhere far out. The radius is that of the three largest of y - centre in `modes`.
+        """
+        if not self.stress.any():
+            return np.ones(len(radii))
+        squares = np.sort((self.y[:, modes] - centre[modes]) ** 2, axis=1)
+        cells = radii[1:].searchsorted(np.sqrt(squares[:, -3:].sum(axis=1)))
+        logs = self.y @ centre
+        actual, assumed = (
+            np.bincount(cells, self.weights * factors, len(radii))[::-1].cumsum()[::-1]
+            for factors in (self.stress, np.exp(logs - logs.max()))
+        )
+        return np.maximum.accumulate(actual / actual[0] / (assumed / assumed[0]).clip(1e-100))
 
     def errors(self, function: Callable[[Array], Array]) -> Array:
         """Return each group's squared relative error, plus two standard errors of that estimate."""

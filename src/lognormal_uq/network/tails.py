@@ -17,6 +17,7 @@ from ..chaos.terms import Terms, degrees_of
 from ..core.arrays import Array
 
 _STEP, _FAR = 0.125, 32.0
+RADII = np.arange(_STEP / 2, _FAR, _STEP)
 
 
 def concentration(terms: Terms) -> Array:
@@ -42,13 +43,15 @@ class Tails:
     gains: Array
 
     @classmethod
-    def covering(cls, energy: Array, shift: float) -> Tails:
-        """Return the model for r = |shift + Gaussian|.
+    def covering(cls, energy: Array, shift: float, excess: Array) -> Tails:
+        """Return the model for r = |shift + Gaussian|, or `excess` times |Gaussian| if heavier.
 
         The grid ends where terms with sum of squares energy[d] in degree d have 1 of it left.
         """
-        r = np.arange(_STEP / 2, _FAR, _STEP)
+        r = RADII
         mass = np.exp(-0.5 * (r - shift) ** 2) + np.exp(-0.5 * (r + shift) ** 2)
+        mass = np.maximum(mass, 2 * excess * np.exp(-0.5 * r**2))
+        mass *= 1 + (r / 5) ** 6  # a large value can be reached in several directions
         mass /= mass.sum()
         table = hermite_table(len(energy) - 1, r)
         envelopes = np.maximum.accumulate(abs(table), axis=1)
