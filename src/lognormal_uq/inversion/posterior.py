@@ -38,6 +38,7 @@ class Run:
     misfit: float
     peaks: int
     seed: str
+    thin: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +52,8 @@ class Posterior:
     run: `.method` ("direct", "screened", "refitted" or "surrogate"); `.solves` of the model;
         `.misfit`, the root mean square residual at the MAP point in units of the noise; the
         number of `.peaks` that the search for the MAP point found; and `.surrogate_shift`, how far
-        the surrogate's error alone would move the posterior, in its standard deviations.
+        the surrogate's error alone would move the posterior, in its standard deviations; and
+        `.thin`, the moves for each draw.
     model: what `predict` evaluates. A file keeps it only if it is a `ResponseMap` or a `Surrogate`.
     """
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,63 +14,44 @@ from ..core.blas import serial_blas
 from ..core.memory import require_memory
 from ..core.progress import progress_bar
 from ..core.streams import generator
+from ..parallel import distribute
 from ..stored_model import source_of
-from .density import LogPosterior, has_derivatives
+from .density import LogPosterior
 from .diagnostics import spread_out
-from .hmc import TURN, Chains, Transition, Tuning, hmc_move
+from .moves import Effort, Move, warmed_up_moves
 from .optimum import STARTS, find_peaks
 from .posterior import Posterior, Run
-from .screening import Screen, screened_move, surrogate_errors, warm_up_screened
-from .warmup import WarmedUp, WarmUp, starting_points
+from .screening import surrogate_errors
 
-Move = tuple[Array, Array, Transition]  # the chains' points, their log-densities, and what happened
-
-_UNSCREENED_EVERY = 50
-_SETTLING = 20  # screened moves that take the chains from the surrogate's posterior to the true one
-
-
-def _direct_moves(
-    density: LogPosterior, warmed: WarmedUp, rng: np.random.Generator
-) -> Iterator[Move]:
-    chains = warmed.chains
-    while True:
-        chains, transition = hmc_move(density, chains, warmed.tuning, rng)
-        yield chains.y, chains.log_density, transition
-
-
-def _screened_moves(
-    truth: LogPosterior, screen: Screen, rng: np.random.Generator
-) -> Iterator[Move]:
-    """Now and then the solver steers, so no chain sticks in a tail that the surrogate misses."""
-    chains, tuning = screen.warmed.chains, screen.warmed.tuning
-    exact = truth(chains.y)
-    for move in itertools.count(1):
-        if move % _UNSCREENED_EVERY == 0 and has_derivatives(truth.model):
-            true_chains, transition = hmc_move(truth, Chains.at(truth, chains.y), tuning, rng)
-            chains, exact = Chains.at(screen.density, true_chains.y), true_chains.log_density
-        else:
-            chains, exact, transition = screened_move(
-                truth, screen.density, chains, exact, tuning, rng
-            )
-        if move > _SETTLING:
-            yield chains.y, exact, transition
+_DRAWS = 500
+_WELL_MIXED, _MOST_THINNING = 1.03, 8
 
 
 def _collect(
-    moves: Iterator[Move], shape: tuple[int, int, int], thin: int, tick: Callable[[], object]
+    moves: Iterator[Move], shape: tuple[int, int, int], thin: int, progress: bool | None
 ) -> tuple[Array, dict[str, np.ndarray]]:
     """Return every `thin`-th state, and ArviZ's statistics of the moves that led to each."""
     samples = np.empty(shape)
     kinds = {"lp": float, "acceptance_rate": float, "diverging": bool, "n_steps": np.int64}
     stats: dict[str, np.ndarray] = {key: np.zeros(shape[:2], kind) for key, kind in kinds.items()}
-    for draw in range(shape[1]):
-        for _ in range(thin):
-            samples[:, draw], stats["lp"][:, draw], transition = next(moves)
-            stats["acceptance_rate"][:, draw] += transition.accepted / thin
-            stats["diverging"][:, draw] |= transition.diverged
-            stats["n_steps"][:, draw] += transition.n_steps
-        tick()
+    with progress_bar(progress, shape[1], "Sampling", "draw") as bar:
+        for draw in range(shape[1]):
+            for _ in range(thin):
+                samples[:, draw], stats["lp"][:, draw], transition = next(moves)
+                stats["acceptance_rate"][:, draw] += transition.accepted / thin
+                stats["diverging"][:, draw] |= transition.diverged
+                stats["n_steps"][:, draw] += transition.n_steps
+            bar.update()
     return samples, stats
+
+
+def _lengthening(rhat: float) -> int:
+    """Return how many times as long the run must be to mix well; 1 if it does, or never will.
+
+    R-hat^2 - 1 falls as 1 / length, once the chains are longer than their memory.
+    """
+    factor = (rhat**2 - 1) / (_WELL_MIXED**2 - 1)
+    return min(int(2 * factor), _MOST_THINNING) if 1 < factor < _MOST_THINNING else 1
 
 
 def invert(
@@ -80,13 +60,14 @@ def invert(
     noise_std: Any = None,
     noise_covariance: ArrayLike | None = None,
     *,
-    draws: int = 500,
+    draws: int | None = None,
     chains: int = 32,
     seed: int = 0,
     exact: bool = True,
     warmup: int | None = None,
     thin: int = 1,
     max_steps: int = 128,
+    executor: Any = None,
     progress: bool | None = None,
 ) -> Posterior:
     """Sample the posterior of y, given data = G(y) + Gaussian noise and the prior y ~ N(0, I).
@@ -96,16 +77,19 @@ def invert(
     noise_std: a number, or one for each output like `data`. For correlated noise give
         `noise_covariance`, (n_outputs, n_outputs), instead.
     draws, chains: each chain keeps `draws` states after its warm-up, one from every `thin` moves.
+        Without `draws` it keeps 500, and a run that mixes slowly is repeated once, with more thinning.
     exact: for a surrogate. True samples the posterior of its `.model`; the surrogate only screens
         proposals, and is refitted near the posterior if it is too coarse there. False samples the
         surrogate's own posterior and measures the surrogate's error under it.
     warmup: the moves that tune the sampler; by default at least 100, and a tenth of the run.
     max_steps: the most gradients that one move may use.
+    executor: a `concurrent.futures` executor or a Dask client, for a slow model. Each task holds 8
+        chains, and the draws do not depend on it.
 
     Warns if the result should not be trusted, as when the chains have not mixed.
     """
     given = LogPosterior(model, data, noise_std, noise_covariance)
-    shape = (count(chains, "chains"), count(draws, "draws", 4), given.n_modes)
+    shape = (count(chains, "chains"), _DRAWS if draws is None else count(draws, "draws", 4), given.n_modes)
     thin, max_steps = count(thin, "thin"), count(max_steps, "max_steps")
     default_warmup = max(100, 2400 // max(shape[0], 4), shape[1] * thin // 10)
     n_moves = default_warmup if warmup is None else count(warmup, "warmup", 20)
@@ -116,8 +100,7 @@ def invert(
             "This surrogate has no model to check its proposals with, as a file cannot hold the "
             "function that it was fitted to; pass exact=False to sample the surrogate's posterior."
         )
-    truth = given.with_model(model.model) if is_surrogate else given
-    target = truth if exact else given
+    solver = model.model if is_surrogate else given.model
     jacobian_size = len(given.observations.values) * given.n_modes
     require_memory(
         8 * (shape[0] * shape[1] * (given.n_modes + 24) + 5 * STARTS * jacobian_size),
@@ -125,35 +108,37 @@ def invert(
         "keep fewer draws and raise thin, or use fewer outputs",
     )
 
-    with serial_blas():
+    effort = Effort(shape[0], n_moves, shape[1] * thin, max_steps)
+    with serial_blas(), distribute(solver, executor) as remote:
+        truth = given.with_model(remote)
+        target = given if is_surrogate and not exact else truth
         with progress_bar(progress, None, "Warming up", "move") as bar:
             peaks = find_peaks(target, rng)
-            y = starting_points(target, peaks, shape[0], rng)
-            warm_up = WarmUp(peaks[0], rng, bar.update)
-            tuning = Tuning(peaks[0], 0.5, TURN, max_steps)
-            if target is given or len(peaks) > 1:
-                warmed: Screen | WarmedUp = warm_up.run(target, y, tuning, n_moves)
-            else:
-                total = shape[0] * shape[1] * thin
-                warmed = warm_up_screened(truth, given, warm_up, y, tuning, n_moves, total)
-        if isinstance(warmed, Screen):
-            moves = _screened_moves(truth, warmed, rng)
-            method = "refitted" if warmed.refitted else "screened"
-        else:
-            moves = _direct_moves(target, warmed, rng)
-            method = "direct" if target is truth else "surrogate"
-        with progress_bar(progress, shape[1], "Sampling", "draw") as bar:
-            samples, stats = _collect(moves, shape, thin, bar.update)
-        errors, shift = np.array(np.nan), np.nan
-        if is_surrogate and truth.model is not None:
-            probes = spread_out(samples.reshape(-1, given.n_modes), 256)
-            errors, shift = surrogate_errors(truth, given, probes)
-        misfit = np.sqrt(np.mean(target.residuals(peaks[0].mean[None]) ** 2))
+            screen = given if is_surrogate and exact else None
+            moves, method = warmed_up_moves(target, screen, peaks, effort, rng, bar.update)
+        misfit = float(np.sqrt(np.mean(target.residuals(peaks[0].mean[None]) ** 2)))
 
-    run = Run(
-        method, truth.evaluations, float(errors.max()), shift, float(misfit), len(peaks), str(seed)
-    )
-    posterior = Posterior(samples, peaks[0], given.observations, stats, run, truth.model or model)
+        def sample(thin: int) -> Posterior:
+            samples, stats = _collect(moves, shape, thin, progress)
+            errors, shift = np.array(np.nan), np.nan
+            if is_surrogate and solver is not None:
+                probes = spread_out(samples.reshape(-1, given.n_modes), 256)
+                errors, shift = surrogate_errors(truth, given, probes)
+            run = Run(
+                method=method if target is truth else "surrogate",
+                solves=truth.evaluations,
+                surrogate_error=float(errors.max()),
+                surrogate_shift=shift,
+                misfit=misfit,
+                peaks=len(peaks),
+                seed=str(seed),
+                thin=thin,
+            )
+            return Posterior(samples, peaks[0], given.observations, stats, run, solver or model)
+
+        posterior = sample(thin)
+        if draws is None and (factor := _lengthening(posterior.rhat.max())) > 1:
+            posterior = sample(thin * factor)
     for concern in posterior.concerns:
         warnings.warn(concern, RuntimeWarning, stacklevel=2)
     return posterior

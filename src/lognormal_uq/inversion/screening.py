@@ -10,7 +10,9 @@ from ..core.arrays import Array
 from .density import LogPosterior, log_density
 from .diagnostics import spread_out
 from .hmc import Chains, Transition, Tuning, hmc_move
+from .jumps import passes
 from .local_fit import fit_near
+from .mixture import acceptance
 from .warmup import WarmedUp, WarmUp, starting_points
 
 _PROBES = 128  # solves for each check of a surrogate
@@ -49,7 +51,7 @@ def screened_move(
     if (moved := transition.accepted).any():
         proposed_exact[moved] = truth(proposed.y[moved])
     log_ratio = (proposed_exact - proposed.log_density) - (exact - chains.log_density)
-    accepted = moved & (-rng.standard_exponential(len(exact)) < log_ratio)
+    accepted = moved & passes(log_ratio, rng)
     return (
         chains.replaced(accepted, proposed),
         np.where(accepted, proposed_exact, exact),
@@ -71,13 +73,9 @@ def surrogate_errors(truth: LogPosterior, screen: LogPosterior, y: Array) -> tup
 
 
 def _acceptance(truth: LogPosterior, screen: Screen) -> float:
-    """Predict the solver's acceptance rate, E min(w, w') / E w, from draws of `screen`."""
+    """Predict the solver's acceptance rate from draws of `screen`."""
     y = spread_out(screen.warmed.draws, _PROBES)
-    log_weights = truth(y) - screen.density(y)
-    if not np.isfinite(log_weights.max()):
-        return 0.0
-    weights = np.exp(log_weights - log_weights.max())
-    return float(np.minimum.outer(weights, weights).mean() / weights.mean())
+    return acceptance(truth(y) - screen.density(y))
 
 
 def warm_up_screened(

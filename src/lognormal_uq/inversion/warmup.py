@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from .density import LogPosterior
 from .gaussian import LowRankGaussian, score_matched
 from .hmc import TURN, Chains, Tuning, hmc_move
+from .jumps import Jumps, jump
 
 _ACCEPTANCE = 0.8
 _UNSTABLE = 6.0  # the penalty on a trajectory that blew up: chains stick where that happens
@@ -61,6 +62,7 @@ class WarmUp:
     """What every warm-up of one inversion shares. `tick` is called after each move."""
 
     laplace: LowRankGaussian
+    jumps: Jumps | None
     rng: np.random.Generator
     tick: Callable[[], object]
 
@@ -71,6 +73,7 @@ class WarmUp:
         stride = -(-n_moves * chains.y.size // _KEPT_NUMBERS)
         states, log_steps = [], []
         for move in range(n_moves):
+            chains = jump(density, self.jumps, chains, self.rng)
             chains, transition = hmc_move(density, chains, tuning, self.rng)
             gain = 2 / np.sqrt(move + 1)
             score = np.mean(transition.probability - _UNSTABLE * (transition.probability < 1e-3))

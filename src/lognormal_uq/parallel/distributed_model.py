@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from ..core.arrays import Array
 from ..core.threads import spans
 from .workers import Workers, workers
 
+_SHARED_OUT = ("value_and_jacobian", "value_and_misfit_gradient")
 
-def _evaluate(model: Any, item: tuple[str, Array]) -> Any:
+
+def _evaluate(model: Any, item: tuple[str, Array, tuple[Any, ...]]) -> Any:
     """Return what the method returns, or its error if that carries the other rows' values."""
-    method, y = item
+    method, y, shared = item
     try:
-        return getattr(model, method)(y)
+        return getattr(model, method)(y, *shared)
     except ValueError as error:
         if hasattr(error, "rows"):
             return error
@@ -40,27 +43,27 @@ def _joined_failure(parts: list[Any], batches: list[slice]) -> Exception:
 
 
 class DistributedModel:
-    """`model`, with `__call__` and `value_and_jacobian` evaluated by workers."""
+    """`model`, with its values, Jacobians and misfit gradients computed by workers."""
 
     def __init__(self, model: Any, pool: Workers) -> None:
         self._model, self._pool = model, pool
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._model, name)
-        if name == "value_and_jacobian" and attribute is not None:
-            return lambda y: self._evaluate(name, y)
+        if name in _SHARED_OUT and attribute is not None:
+            return partial(self._evaluate, name)
         return attribute
 
     def __call__(self, y: ArrayLike) -> Any:
         return self._evaluate("__call__", y)
 
-    def _evaluate(self, method: str, y: ArrayLike) -> Any:
+    def _evaluate(self, method: str, y: ArrayLike, *shared: Any) -> Any:
         y = np.asarray(y)
         if y.ndim != 2 or len(y) == 0:
-            return getattr(self._model, method)(y)
+            return getattr(self._model, method)(y, *shared)
         # Whole SIMD groups, cut by the number of samples alone: the workers cannot change a result.
         batches = spans(len(y), 8 * math.ceil(math.sqrt(len(y)) / 8))
-        parts = list(self._pool.map(_evaluate, ((method, y[batch]) for batch in batches)))
+        parts = list(self._pool.map(_evaluate, ((method, y[rows], shared) for rows in batches)))
         if any(isinstance(part, Exception) for part in parts):
             raise _joined_failure(parts, batches)
         if method == "__call__":

@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..core.blas import serial_blas
 from . import resident
 
 Task = Callable[[Any, Any], Any]
@@ -97,7 +98,8 @@ class Workers:
                     RuntimeWarning,
                     stacklevel=2,
                 )
-            return task(self._model, item)
+            with serial_blas():
+                return task(self._model, item)
 
     def map(self, task: Task, items: Iterable[Any]) -> Generator[Any, None, None]:
         """Yield task(model, item) for each item, in order, with a few tasks a worker in flight.
