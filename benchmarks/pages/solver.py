@@ -15,7 +15,6 @@ from dataclasses import replace
 
 import numba
 import numpy as np
-import skfem
 from scipy.spatial import Delaunay
 
 import lognormal_uq as lq
@@ -31,11 +30,10 @@ def sized(name, cells_per_side, jittered=False):
     problem = replace(PROBLEMS[name], cells_per_side=cells_per_side)
     if jittered:
         x = problem.mesh.p.copy()
-        inner = ((x > 0) & (x < 1)).all(axis=0)
-        x[:, inner] += (
-            np.random.default_rng(0).uniform(-0.45, 0.45, x[:, inner].shape) / cells_per_side
-        )
-        vars(problem)["mesh"] = skfem.MeshTri(x, Delaunay(x.T).simplices.T.copy())
+        inner = (x > 0) & (x < 1)
+        shifts = np.random.default_rng(0).uniform(-0.45, 0.45, x.shape) / cells_per_side
+        x += shifts * inner
+        vars(problem)["mesh"] = type(problem.mesh)(x, Delaunay(x.T).simplices.T.copy())
     return problem
 
 
@@ -82,9 +80,20 @@ class Case:
         peer = {"CHOLMOD": each(self.peers["CHOLMOD"], self.y[:1])}
         return versus(f"{what}, {self.size}", each(self.model, self.y[:1]), peer, 1)
 
+    def set_up(self, what):
+        parts = study(self.problem)
+        seconds = best_time(lambda: lq.ResponseMap(*parts)(self.y[:2]), 0.3, 1)
+        return Row(f"{what}, {self.size}", show(seconds))
+
+    def gradient(self, what, n):
+        w = np.ones(self.model.n_outputs)
+        ours = each(lambda y: self.model.value_and_vjp(y, w), self.y[:n])
+        return versus(f"{what}, {n} at a time; the peer without", ours, self.peer_times)
+
     def share_of_peak(self, what, target=None):
-        layout = self.model._layout
-        solver = layout.method.solver(wanted=self.model._engine.reading.unknowns)
+        model = lq.ResponseMap(*study(self.problem), method="cholesky")
+        layout = model._layout
+        solver = layout.method.solver(wanted=model._engine.reading.unknowns)
         a, x = np.ones((1, layout.n_points, LANES)), empty_lanes(1, layout.n_slots)
         workspace = empty_lanes(1, solver.size)
         seconds = best_time(lambda: solver.factorize(a, workspace, x, LANES), 0.3)
@@ -144,15 +153,30 @@ def measure():
         ("2-D", Case(sized("smooth", 101)), 8),
         *(("2-D unstructured", Case(sized("smooth", n, True)), 8) for n in (33, 64, 101)),
         ("2-D", large := Case(sized("smooth", 256)), 4),
+        ("2-D unstructured", Case(sized("smooth", 256, True)), 4),
         ("3-D", cases["cube"], 3),
         ("3-D", large_cube := Case(sized("cube", 24)), 2),
+        *(
+            ("3-D unstructured", Case(sized("cube", n, True)), goal)
+            for n, goal in ((16, 3), (24, 2))
+        ),
     ]
     for what, case, target in sizes:
-        yield versus(f"{what}, {case.size}", case.time, case.peer_times, target)
+        yield versus(
+            f"{what}, {case.size}, by {case.model.method}", case.time, case.peer_times, target
+        )
 
     yield "## One sample alone"
     for what, case, _ in [("1-D", cases["line"], 0), *sizes]:
         yield case.alone(what)
+
+    yield "## A value with one gradient of 25 outputs, as in an inversion"
+    for n in (1, 4, 32):
+        yield cases["sensors"].gradient("`sensors`", n)
+
+    yield "## Set-up, from the modes to the first values"
+    for what, case in (("2-D", cases["smooth"]), ("2-D", large), ("3-D", large_cube)):
+        yield case.set_up(what)
 
     yield "## The Cholesky kernel's share of the core's peak"
     yield cases["smooth"].share_of_peak("2-D")

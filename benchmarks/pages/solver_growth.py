@@ -34,7 +34,8 @@ def row(what, problem, observable=None, n=32):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     start = time.perf_counter()
-    model, set_up = build(), time.perf_counter() - start
+    model = build()
+    set_up = time.perf_counter() - start
     times = f"value {show(each(model, y))}, with Jacobian {show(each(model.value_and_jacobian, y))}"
     return Row(what, f"set-up {set_up:.2f} s, {times}, {peak / 1e6:,.0f} MB")
 

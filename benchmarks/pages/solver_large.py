@@ -2,7 +2,7 @@
 
 One core, the default method, and the same peers as on the [solver's page](solver.md), with PyAMG's
 classical and smoothed-aggregation solvers under conjugate gradients. PyAMG stops at a relative
-residual of 1e-10; our multigrid stops at 1e-12 in the energy norm. The problems are `smooth` and
+residual of 1e-10; our multigrid stops at 1e-13. The problems are `smooth` and
 `cube` with 32 modes. Memory is the peak of a process that builds the problem and our model, and
 solves eight samples. Set-up runs from the modes to the first solution.
 """

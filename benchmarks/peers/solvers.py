@@ -4,6 +4,7 @@ All but the plain loop assemble by one precomputed sparse product, take exp(y ps
 with BLAS, and reuse their symbolic analysis.
 """
 
+import os
 import time
 from functools import cached_property
 from typing import NamedTuple
@@ -115,6 +116,8 @@ def plain_response(problem):
 
 def cholmod_response(problem, assembly=None):
     """CHOLMOD, in the fastest of its two modes and two orderings."""
+    # CHOLMOD starts four threads whatever OMP_NUM_THREADS says, which slows it on one core.
+    os.environ.setdefault("OMP_THREAD_LIMIT", "1")
     from sksparse.cholmod import analyze
 
     assembly = assembly or Assembly(problem)

@@ -50,6 +50,21 @@ def test_a_conducting_island_at_any_contrast(contrast):
     assert_allclose(model([np.log(contrast)]), [flow, -flow], rtol=1e-13)
 
 
+def test_a_layered_block_by_multigrid_keeps_its_digits():
+    """Sand between layers of clay, with heads near 1e3, has the flow of its mean conductivity."""
+    mesh = skfem.MeshTet.init_tensor(*[np.linspace(0, 1, 25)] * 3)
+    modes = lq.KLModes(mesh, lambda x: (np.abs(x[2:] - 0.5) < 0.25) * 1.0, np.log(1e-9))
+    outputs = [lq.Outflow(east), lq.Outflow(west), lq.PointValues([0.25, 0.3, 0.9])]
+    model = lq.ResponseMap(modes, outputs, lq.Diffusion(dirichlet={west: 1001.0, east: 1000.0}))
+    contrast = np.array([1e-3, 1.0, 1e5])
+    values, jacobians = model.value_and_vjp(np.log(contrast)[:, None], [1, 0, 0])
+    assert model.method == "multigrid"
+    assert_allclose(values[:, 0], 1e-9 * (1 + contrast) / 2, rtol=1e-12)
+    assert_allclose(values[:, 1], -values[:, 0], rtol=1e-13)
+    assert_allclose(values[:, 2], 1000.75, rtol=1e-15)
+    assert_allclose(jacobians[:, 0], 1e-9 * contrast / 2, rtol=1e-10)
+
+
 def test_a_weak_robin_boundary_is_not_singular():
     mesh = skfem.MeshTri().refined(4)
     pde = lq.Diffusion(source=1.0, robin=(1e-18, 0.0))

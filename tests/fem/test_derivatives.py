@@ -61,6 +61,26 @@ def test_a_projection_commutes_with_the_derivative(aquifer, rank, seed):
     assert_allclose(projected[1], matrix @ jacobians, atol=1e-11)
 
 
+@given(rank=st.integers(1, 12), share=st.sampled_from([0, 0.5, 1]), seed=st.integers(0, 99))
+def test_a_projected_jacobian_of_logarithms(aquifer, rank, share, seed):
+    model, rng = aquifer([*MIXED, lq.Field()]), np.random.default_rng(seed)
+    y, matrix = rng.standard_normal((6, 7)), rng.standard_normal((rank, model.n_outputs))
+    values, jacobians = model.value_and_jacobian(y)
+    logs = (rng.random(model.n_outputs) < share) & (np.abs(values).min(axis=0) > 0.01)
+    found = model.value_and_projected_jacobian(y, matrix.copy(order="F"), logs)
+    assert_array_equal(found[0], values)
+    assert_allclose(
+        found[1], matrix @ (jacobians / np.where(logs, values, 1)[..., None]), atol=1e-9
+    )
+    assert_array_equal(model.value_and_projected_jacobian(y[4], matrix, logs)[1], found[1][4])
+
+
+def test_one_w_serves_every_sample(aquifer):
+    model, rng = aquifer(MIXED), np.random.default_rng(5)
+    y, w = rng.standard_normal((21, 7)), rng.standard_normal(18)[::2]
+    assert_array_equal(model.value_and_vjp(y, w)[1], model.value_and_vjp(y, np.tile(w, (21, 1)))[1])
+
+
 def test_evaluate_returns_everything_at_once(aquifer):
     model, y = aquifer(MIXED), np.random.default_rng(3).standard_normal((5, 7))
     values, jacobians, solution = model.evaluate(y, jacobian=True, solution=True)

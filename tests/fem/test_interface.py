@@ -21,6 +21,13 @@ SQUARE = skfem.MeshTri().refined(2).with_defaults()
 MODES = lq.KLModes(SQUARE, lambda x: x)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def threads_for_any_work():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lognormal_uq.fem.engine._THREAD_WORK", 1)
+        yield
+
+
 @pytest.fixture(scope="module")
 def model(aquifer):
     return aquifer(OUTPUTS)
@@ -117,6 +124,14 @@ def test_a_coefficient_out_of_range_names_its_rows(model, method, size):
     expected[[2, 9]] = np.nan
     assert error.rows == [2, 9]
     assert_array_equal(error.values, expected)
+
+
+def test_multigrid_names_the_rows_out_of_range(model):
+    iterative, y = lq.ResponseMap(model.kl_modes, OUTPUTS, model.pde, method="multigrid"), Y.copy()
+    y[5] = 1e4
+    with pytest.raises(lq.SolveError, match=r"row 5 .*overflows") as caught:
+        iterative.value_and_vjp(y, np.ones(3))
+    assert_allclose(np.delete(caught.value.values, 5, 0), np.delete(model(Y), 5, 0), atol=1e-12)
 
 
 def test_a_solution_that_overflows_is_not_returned():

@@ -16,7 +16,8 @@ def test_exp_is_right_to_round_off_over_its_whole_range():
     y[0, 0, 1:4] = 0.2, -0.2, np.nan
     exponentials(np.ones((len(mean), 1)), mean, y, a, bad)
     assert_allclose(a[0, :, 0], np.exp(mean), rtol=6e-16)
-    assert bad[0, :4].tolist() == [0, 1, 1, 1]
+    assert np.isnan(bad[0, :4]).tolist() == [False, True, True, True]
+    assert np.isnan(a[0, :, 1:4]).any(axis=0).all()
 
 
 @given(blocks=st.integers(1, 20), modes=st.integers(1, 9), groups=st.integers(1, 5))

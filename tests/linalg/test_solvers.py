@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from lognormal_uq.linalg import LANES, TILE, Analysis, Laplacian, Method, empty_lanes, to_lanes
+from lognormal_uq.linalg import LANES, TILE, Analysis, Laplacian, Method, as_lanes, empty_lanes
 
 
 def network(n, links, rng):
@@ -42,7 +42,7 @@ def solve(laplacian, parameters, wish, wanted=None, loads=None):
     analysis, n, groups = Analysis(laplacian, wish), laplacian.n, -(-len(parameters) // LANES)
     method = Method(laplacian, analysis, np.ones(parameters.shape[1]), parameters[0])
     solver, position = method.solver(wanted=wanted), analysis.tree.position[:n]
-    lanes = to_lanes(parameters, empty_lanes(groups, parameters.shape[1]))
+    lanes = as_lanes(parameters)
     workspace, x = np.full((groups, solver.size, LANES), np.nan), empty_lanes(groups, n + 2)
     further = solver.factorize(lanes, workspace, x, len(parameters))
     z = np.zeros((groups, 1, n + 2, TILE, LANES))
@@ -112,15 +112,39 @@ def test_multigrid_copes_with_a_sample_far_from_the_mean():
     assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
 
 
+def test_a_sample_that_multigrid_cannot_solve_goes_to_cholesky_alone(monkeypatch):
+    laplacian, rng = grid(26, 26, 26), np.random.default_rng(3)
+    parameters = np.exp(np.array([[0.1], [12], [0.3]]) * rng.standard_normal((3, laplacian.n)))
+    loads, rescued = rng.random((TILE, laplacian.n)), []
+    rescue = Method._rescue
+    monkeypatch.setattr(Method, "_rescue", lambda m, p: rescued.append(p[0]) or rescue(m, p))
+    found = solve(laplacian, parameters, "auto", loads=loads)
+    assert set(rescued) == {parameters[1, 0]}
+    monkeypatch.setattr("lognormal_uq.linalg.method.improve", lambda *given: given[-1])
+    for ours, direct in zip(
+        found, solve(laplacian, parameters, "cholesky", loads=loads), strict=True
+    ):
+        assert_array_equal(ours[1], direct[1])
+        assert_allclose(ours, direct, rtol=1e-11)
+
+
+def test_multigrid_lanes_do_not_wait_for_each_other():
+    laplacian, rng = grid(9, 10, 11), np.random.default_rng(4)
+    parameters = np.exp(np.linspace(0, 3, 9)[:, None] * rng.standard_normal((9, laplacian.n)))
+    together = solve(laplacian, parameters, "multigrid")[0]
+    for rows in (slice(0, 1), slice(3, 6), slice(8, 9)):
+        assert_array_equal(solve(laplacian, parameters[rows], "multigrid")[0], together[rows])
+
+
 @pytest.mark.parametrize(
     ("shape", "names"),
     [
-        ((200, 200), ["cholesky"] * 2),
-        ((12,) * 3, ["cholesky"] * 2),
-        ((38,) * 3, ["multigrid", "cholesky"]),
+        ((200, 200), ["cholesky"] * 3),
+        ((16,) * 3, ["cholesky"] * 3),
+        ((25,) * 3, ["multigrid", "multigrid", "cholesky"]),
     ],
 )
 def test_the_method_follows_the_pattern_and_the_number_of_loads(shape, names):
     laplacian = grid(*shape)
     method = Method(laplacian, Analysis(laplacian), *np.ones((2, laplacian.n)))
-    assert [method.name(1), method.name(100)] == names
+    assert [method.name(solves) for solves in (1, 2, 100)] == names

@@ -57,27 +57,38 @@ def _adjoint_loads(
     weights: Numbers,
     a: Lanes,
     factors: Lanes,
+    first: Value,
     zs: Lanes,
 ) -> None:
     n_outputs = starts.shape[0] - 1
+
+    def add(group: Value, output: Value, factor: Value | float, z: Lanes, width: int) -> None:
+        for t in e.range(starts[output], starts[output + 1]):
+            load = z + terms[2 * t] * width
+            load[0] = e.fma(weights[t] * a.row(group)[terms[2 * t + 1]], factor, load[0])
+
     for group in e.range(0, zs.shape[0]):
         for block, z, width in load_blocks(e, zs, group):
-            for node in e.range(0, z.shape[0]):
-                for r in range(width):
-                    z[node * width + r] = 0.0
-            last = n_outputs if width == 1 else e.min((block + 1) * width, n_outputs)
-            for output in e.range(block * width, last):
-                factor = factors.row(group)[output] if width == 1 else 1.0
-                for t in e.range(starts[output], starts[output + 1]):
-                    load = z + (terms[2 * t] * width + output % width)
-                    load[0] = e.fma(weights[t] * a.row(group)[terms[2 * t + 1]], factor, load[0])
+            for item in e.range(0, z.shape[0] * width):
+                z[item] = 0.0
+            start = first + block * width
+            for is_mixed in e.cases(e.min(factors.shape[1], 1), (0, 1)):
+                count = factors.shape[1] // n_outputs if is_mixed else n_outputs
+                for row in e.range(start, e.min(start + width, count)):
+                    own = z + (row - start)
+                    if is_mixed:
+                        for output in e.range(0, n_outputs):
+                            factor = factors.row(group)[row * n_outputs + output]
+                            add(group, output, factor, own, width)
+                    else:
+                        add(group, row, 1.0, own, width)
 
 
 @kernel
 def adjoint_loads(*arguments: Any) -> None:
-    """Set z[node] to the sum of w a[point] over terms (node, point).
+    """Set z to the loads from `first` on; an output's has w a[point] for its terms (node, point).
 
-    Blocks of loads get one row of terms each. A single load gets all rows, times `factors`.
+    Load r is output r's. With `factors` (groups, loads x outputs), it is a sum over all outputs.
     """
     _adjoint_loads(arguments)
 

@@ -33,9 +33,6 @@ class Terms(NamedTuple):
         starts = np.r_[0, np.cumsum(np.bincount(row, minlength=n_rows))].astype(np.uint32)
         return cls(starts, np.stack(indices, axis=1).astype(np.uint32)[order], weights[order])
 
-    def rows(self, chosen: slice) -> Terms:
-        return self._replace(starts=self.starts[chosen.start : chosen.stop + 1])
-
 
 class Layout:
     """Slots for the nodes and points, shared by all observables of one problem.

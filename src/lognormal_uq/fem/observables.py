@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import skfem
 from scipy import sparse
+from skfem.quadrature import get_quadrature
 
 from ..core.arrays import finite, read_only
 from ..meshes import Part, locate, select_cells, select_facets
@@ -120,8 +121,8 @@ class Functional(Observable):
         form = self.linear_form
         form = form if isinstance(form, skfem.LinearForm) else skfem.LinearForm(form)
         cells = None if self.region is None else select_cells(space.mesh, self.region)
-        order = min(2 * space.element.maxdeg, 8)
-        basis = skfem.CellBasis(space.mesh, space.element, intorder=order, elements=cells)
+        rule = get_quadrature(space.mesh.refdom, min(2 * space.element.maxdeg, 8))
+        basis = space.cell_basis(rule, cells)
         weights = finite(form.assemble(basis), "The functional's assembled vector")
         heads = sparse.csr_array(weights[None])
         return Readout.of_heads(heads, system.level), [_name(self, "functional", self.region)]

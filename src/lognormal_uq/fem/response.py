@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import skfem
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, IntArray, State, as_samples, finite
+from ..core.arrays import Array, IntArray, State, as_samples
 from ..core.memory import require_memory
 from ..fields import KLModes
-from ..linalg import METHODS
+from ..linalg import LANES, METHODS
 from .engine import Engine, Job
 from .equation import Diffusion
 from .errors import BREAKDOWN, OUT_OF_RANGE, SolveError
@@ -27,6 +25,7 @@ from .signs import possible_signs
 from .space import Space
 from .stiffness import stiffness_rule
 from .system import assemble
+from .weights import Weights, as_projection, given_weights, misfit_weights, projection_weights
 
 Observables = Observable | Sequence[Observable]
 
@@ -123,84 +122,76 @@ class ResponseMap:
 
     def __call__(self, y: ArrayLike) -> Array:
         """Return the outputs, (n, n_outputs)."""
-        return self._run(y)["values"]
+        return self._run(*as_samples(y, self.n_modes))[0]
 
     def solution(self, y: ArrayLike) -> Array:
         """Return u at the nodes, (n, n_nodes)."""
-        return self._run(y, "solution", carried="solution")["solution"]
+        return self._run(*as_samples(y, self.n_modes), solution=True, carried=2)[2]
 
     def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
         """Return the outputs and their derivatives, (n, n_outputs, n_modes)."""
-        results = self._run(y, "jacobian")
-        return results["values"], results["jacobian"]
+        return self._run(*as_samples(y, self.n_modes), self.n_outputs)[:2]
 
     def evaluate(self, y: ArrayLike, jacobian: bool = False, solution: bool = False) -> Evaluation:
         """Return the outputs, with the Jacobian and u if asked, from one factorisation."""
-        results = self._run(y, *["jacobian"] * bool(jacobian), *["solution"] * bool(solution))
-        return Evaluation(results["values"], results.get("jacobian"), results.get("solution"))
+        r = self.n_outputs if jacobian else 0
+        return Evaluation(*self._run(*as_samples(y, self.n_modes), r, solution=bool(solution)))
 
     def value_and_vjp(self, y: ArrayLike, w: ArrayLike) -> tuple[Array, Array]:
         """Return the outputs and w^T J, (n, n_modes), for w (n, n_outputs) or (n_outputs,)."""
-        weights = self._for_each_sample(w, y, "w")
-        results = self._run(y, "product", weights=lambda rows, _: weights[rows])
-        return results["values"], results["product"]
+        samples, single = as_samples(y, self.n_modes)
+        weights = given_weights(w, (len(samples), self.n_outputs))
+        values, product, _ = self._run(samples, single, 1, weights)
+        return values, product[..., 0, :]
 
     def value_and_misfit_gradient(
         self, y: ArrayLike, data: ArrayLike, precision: ArrayLike
     ) -> tuple[Array, Array]:
         """Return G and J^T precision (G - data), for a precision matrix or its diagonal."""
-        observed, matrix = self._for_each_sample(data, y, "data"), finite(precision, "precision")
-        if matrix.shape != (self.n_outputs,) * matrix.ndim or matrix.ndim > 2:
-            raise ValueError(
-                f"precision has shape {matrix.shape}, but must be ({self.n_outputs},) or "
-                f"({self.n_outputs}, {self.n_outputs}), for the model's outputs."
-            )
+        samples, single = as_samples(y, self.n_modes)
+        weights = misfit_weights(data, precision, (len(samples), self.n_outputs))
+        values, product, _ = self._run(samples, single, 1, weights)
+        return values, product[..., 0, :]
 
-        def weights(rows: slice, values: Array) -> Array:
-            misfit = values - observed[rows]
-            return misfit * matrix if matrix.ndim < 2 else (matrix @ misfit[:, :, None])[:, :, 0]
+    def value_and_projected_jacobian(
+        self, y: ArrayLike, matrix: ArrayLike, logs: ArrayLike = False
+    ) -> tuple[Array, Array]:
+        """Return G and matrix @ dt/dy, (n, r, n_modes), with t = G, or log |G| where `logs`.
 
-        results = self._run(y, "product", weights=weights)
-        return results["values"], results["product"]
-
-    def _for_each_sample(self, values: ArrayLike, y: ArrayLike, name: str) -> Array:
-        array, shape = finite(values, name), (len(as_samples(y, self.n_modes)[0]), self.n_outputs)
-        if array.shape not in (shape, shape[1:]):
-            raise ValueError(f"{name} has shape {array.shape}, but must be {shape} or {shape[1:]}.")
-        return np.broadcast_to(array, shape)
-
-    @cached_property
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each kind of result, for one sample."""
-        return {
-            "values": (self.n_outputs,),
-            "jacobian": (self.n_outputs, self.n_modes),
-            "product": (self.n_modes,),
-            "solution": self._system.level.shape,
-        }
+        It takes one factorisation and r adjoint solutions, however many the outputs are.
+        """
+        directions = as_projection(matrix, self.n_outputs)
+        weights = projection_weights(directions, logs)
+        return self._run(*as_samples(y, self.n_modes), len(directions), weights)[:2]
 
     def _run(
         self,
-        y: ArrayLike,
-        *extras: str,
-        weights: Callable[[slice, Array], Array] | None = None,
-        carried: str = "values",
-    ) -> dict[str, Array]:
-        """Return the values and the `extras`, which name arrays of a `Job`."""
-        samples, single = as_samples(y, self.n_modes)
-        n, shapes = len(samples), self._shapes
-        needed = 8 * n * sum(math.prod(shapes[name]) for name in ("values", *extras))
+        y: Array,
+        single: bool,
+        r: int = 0,
+        weights: Weights | None = None,
+        solution: bool = False,
+        carried: int = 0,
+    ) -> tuple[Any, ...]:
+        """Return the values, r rows of derivatives and u; a `SolveError` gets the one `carried`."""
+        (n, n_modes), n_outputs, n_nodes = y.shape, self.n_outputs, len(self._system.level)
+        needed = 8 * n * (n_outputs + r * n_modes + solution * n_nodes)
         require_memory(needed, f"The result for {n:,} samples", "pass fewer samples at a time")
-        results = {name: np.empty((n, *shapes[name])) for name in ("values", *extras)}
-        out_of_range, broken = np.zeros(n, dtype=bool), np.zeros(n, dtype=bool)
+        results: tuple[Any, ...] = (
+            np.empty((n, n_outputs)),
+            np.empty((n, r, n_modes)) if r else None,
+            np.empty((n, n_nodes)) if solution else None,
+        )
+        flags = np.zeros((2, -(-n // LANES) * LANES))
         if n:
-            self._engine.run(Job(samples, out_of_range, broken, weights=weights, **results))
-        if np.count_nonzero(failed := out_of_range | broken):
-            results[carried][failed] = np.nan
+            self._engine.run(Job(y, flags, weights, *results))
+        if np.count_nonzero(flags):
+            out_of_range, broken = np.isnan(flags[:, :n])
+            results[carried][failed := out_of_range | broken] = np.nan
             causes = [OUT_OF_RANGE] * out_of_range.any().item()
             causes += [BREAKDOWN] * (failed & ~out_of_range).any().item()
             raise SolveError(np.flatnonzero(failed), results[carried], ", or ".join(causes))
-        return {name: array[0] for name, array in results.items()} if single else results
+        return tuple([None if a is None else a[0] for a in results]) if single else results
 
     @cached_property
     def signs(self) -> np.ndarray:
@@ -231,18 +222,14 @@ class ResponseMap:
         """Return a copy with these changes, without what was derived from the old values."""
         model = object.__new__(ResponseMap)
         vars(model).update(vars(self))
-        for name in ("_layout", "_engine", "_magnitudes", "_shapes", "signs"):
+        for name in ("_layout", "_engine", "_magnitudes", "signs"):
             vars(model).pop(name, None)
         vars(model).update(changes)
         return model
 
     def project(self, matrix: ArrayLike) -> ResponseMap:
         """Return the model of matrix @ G, for a dense matrix (r, n_outputs)."""
-        weights = finite(matrix, "The projection")
-        if weights.ndim != 2 or weights.shape[1] != self.n_outputs or len(weights) == 0:
-            raise ValueError(
-                f"The projection has shape {weights.shape}, but must be (r, {self.n_outputs})."
-            )
+        weights = as_projection(matrix, self.n_outputs)
         names = [f"component {i}" for i in range(len(weights))]
         outputs = Outputs(self._outputs.readout.combine(weights), names, np.arange(len(names)))
         return self._with(_outputs=outputs, observable=None, _layout=self._layout)
@@ -307,5 +294,4 @@ def _inside_cells(modes: KLModes, space: Space) -> tuple[Array, Array] | None:
     """Return log_mean and psi at the quadrature points, where centroids would cost an order."""
     if space.degree == 1:
         return None
-    rule = stiffness_rule(space)
-    return modes.at(skfem.CellBasis(space.mesh, space.element, quadrature=rule, dofs=space.dofs))
+    return modes.at(space.cell_basis(stiffness_rule(space)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.streams import gaussian_rows
-from ..linalg import LANES, empty_lanes, to_lanes
+from ..linalg import LANES, as_lanes, empty_lanes
 from ..linalg.modes import exponentials
 from .kernels import observe
 from .layout import Layout, Reading
@@ -21,7 +21,7 @@ def magnitudes(layout: Layout, reading: Reading) -> Array:
     """
     n, solver = layout.n_free, layout.method.for_sizes(reading.unknowns)
     half = gaussian_rows(0, "round-off", 0, _PROBES // 2, layout.n_modes)
-    probes = to_lanes(np.vstack([half, -half]), empty_lanes(_PROBES // LANES, layout.n_modes))
+    probes = as_lanes(np.vstack([half, -half]))
     starts, terms, weights = reading.values
     workspace, v = empty_lanes(1, solver.size), np.zeros((1, layout.n_slots, LANES))
     a, sums = empty_lanes(1, layout.n_points), empty_lanes(2, 1, len(reading.offset))

@@ -16,6 +16,7 @@ from skfem import refdom
 from skfem.quadrature import get_quadrature
 
 from ..core.arrays import Array, IntArray
+from ..core.memory import require_memory
 from ..core.threads import spans
 from ..meshes import cell_nodes
 from ..meshes.geometry import determinant, shape_functions
@@ -71,6 +72,18 @@ class Space:
         """Return the reference basis (nodes, n) and its gradient (nodes, dim, n) at (dim, n)."""
         pairs = [self.element.lbasis(reference, i) for i in range(self.cell_nodes.shape[1])]
         return np.array([phi for phi, _ in pairs]), np.array([gradient for _, gradient in pairs])
+
+    def cell_basis(
+        self, rule: tuple[Array, Array], cells: IntArray | None = None
+    ) -> skfem.CellBasis:
+        """Return scikit-fem's basis, which holds every function at every point of the rule."""
+        n_cells, dim = self.mesh.nelements if cells is None else len(cells), self.mesh.dim()
+        at_point = self.cell_nodes.shape[1] * (1 + dim) + 3 * dim**2
+        what = f"Integrating over {n_cells:,} cells of degree {self.degree}"
+        require_memory(8 * n_cells * len(rule[1]) * at_point, what, "use a coarser mesh")
+        return skfem.CellBasis(
+            self.mesh, self.element, quadrature=rule, elements=cells, dofs=self.dofs
+        )
 
     def _corners(self, cells: IntArray | slice) -> tuple[Array, Array]:
         corners = self.mesh.p[:, cell_nodes(self.mesh)[:, cells].T]

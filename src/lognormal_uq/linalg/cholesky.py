@@ -32,8 +32,6 @@ class Cholesky:
     Further loads must be zero outside the unknowns `loaded`. None means all of them.
     """
 
-    together = LANES
-
     def __init__(
         self,
         laplacian: Laplacian,

@@ -56,6 +56,9 @@ class Value:
     __sub__ = _operator("sub", "fsub")
     __floordiv__ = _operator("udiv")
     __mod__ = _operator("urem")
+    __truediv__ = _operator("", "fdiv")
+    __and__ = _operator("", "and_")
+    __or__ = _operator("", "or_")
 
     def __rtruediv__(self, other: float) -> Value:
         return Value(self.e, self.e.builder.fdiv(self.e.lower(other, self.ir.type), self.ir))
@@ -154,6 +157,9 @@ class Emitter:
     def integer(self, value: Value | int) -> Value:
         return Value(self, self.lower(value, _INT))
 
+    def number(self, value: float) -> Value:
+        return Value(self, _DOUBLE(value))
+
     def vector(self, value: Value | float) -> Value:
         return Value(self, self.lower(value, _VECTOR))
 
@@ -181,7 +187,13 @@ class Emitter:
 
     def any_nonzero(self, values: Iterable[Value]) -> Value:
         flags = [self.builder.fcmp_unordered("!=", v.ir, _VECTOR(None)) for v in values]
-        mask = self.builder.bitcast(reduce(self.builder.or_, flags), ir.IntType(LANES))
+        return self.any(Value(self, reduce(self.builder.or_, flags)))
+
+    def any(self, condition: Value) -> Value:
+        """Return whether a condition holds in any lane."""
+        mask = self.builder.bitcast(
+            condition.ir, ir.IntType(getattr(condition.ir.type, "count", 1))
+        )
         return Value(self, self.builder.icmp_unsigned("!=", mask, mask.type(0)))
 
     def _keep_rolled(self) -> Any:
@@ -212,9 +224,13 @@ class Emitter:
         with self.builder.if_then(condition.ir):
             yield
 
-    def select(self, condition: Value, yes: Value, no: Value | float) -> Value:
-        chosen = yes.ir
-        return Value(self, self.builder.select(condition.ir, chosen, self.lower(no, chosen.type)))
+    def select(self, condition: Value, yes: Value | float, no: Value | float) -> Value:
+        kind = next(value.ir.type for value in (yes, no) if isinstance(value, Value))
+        options = self.lower(yes, kind), self.lower(no, kind)
+        return Value(self, self.builder.select(condition.ir, *options))
+
+    def max(self, a: Value, b: Value) -> Value:
+        return self.select(a < b, b, a)
 
     def min(self, a: Any, b: Any) -> Any:
         if isinstance(a, int) and isinstance(b, int):

@@ -47,8 +47,6 @@ class Solver(Protocol):
 
     size: int
     """The vectors of workspace that one group of samples needs."""
-    together: int
-    """How many samples take little longer than one."""
 
     def factorize(self, parameters: Array, workspace: Array, x: Array, samples: int) -> Solve:
         """Write the solution to x, for the first `samples` lanes at least; NaN marks a failure.

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..core.arrays import Array, IntArray
 from .cholesky import Cholesky
+from .cycles import TOLERANCE
 from .laplacian import Laplacian, Solver
-from .multigrid import TOLERANCE, Multigrid
-from .symbolic import find_supernodes, order
+from .multigrid import Multigrid
+from .symbolic import find_supernodes, improve, order
 
 METHODS = ("auto", "cholesky", "multigrid")
 
-_VISIT = 25  # multigrid visits a matrix entry in the time of this many multiply-adds, with a margin
-_LEAST_VISITS = 120  # times that multigrid visits each entry in the best case
-_MOST_ENTRIES = 2**28  # of a factor: 9 GB in four lanes
+# Work is counted in multiply-adds of the Cholesky factorisation.
+_MARGIN = 1.6  # by which multigrid must win, since Cholesky keeps more digits
+_AFFORDABLE = 2**32  # a second or less, for a sample that multigrid cannot solve
+_MOST_WORK = 2**35  # a factor and its addresses then take about 8 GB
+
+
+def _multigrid_work(entries: float, iterations: float, solves: int) -> float:
+    """An iteration visits each entry, more slowly once they outgrow the caches."""
+    return (14 if entries < 2**20 else 28) * entries * (4 + solves * iterations)
 
 
 class Analysis:
@@ -25,13 +33,13 @@ class Analysis:
     def __init__(self, laplacian: Laplacian, wish: str = "auto") -> None:
         graph = laplacian.graph()
         ordering = order(laplacian, graph)
-        if wish == "auto" and ordering.counts.sum() > _MOST_ENTRIES:
+        if wish == "auto" and ordering.multiplications > _MOST_WORK:
             wish = "multigrid"
-        least = _VISIT * _LEAST_VISITS * (graph.nnz + laplacian.n)
-        if not graph.nnz or (wish == "auto" and ordering.multiplications < least):
+        at_best = _MARGIN * _multigrid_work(graph.nnz / 2 + 6 * laplacian.n, 15, solves=2)
+        if not graph.nnz or (wish == "auto" and ordering.multiplications < at_best):
             wish = "cholesky"
-        if wish == "cholesky" or (wish == "auto" and ordering.multiplications < 4 * least):
-            ordering = order(laplacian, graph, better_than=ordering)
+        if wish == "cholesky":
+            ordering = improve(laplacian, graph, ordering)
         self.wish, self.multiplications = wish, ordering.multiplications
         self.tree = find_supernodes(laplacian, ordering)
 
@@ -40,23 +48,36 @@ class Method:
     """Makes the solvers for a `Laplacian`. `mean` and `sample` are typical parameters.
 
     The choice rests on counts of operations, never on timings or free memory, so every process
-    makes the same one.
+    makes the same one. It is the same for a value alone and with its gradient.
     """
 
     def __init__(
         self, laplacian: Laplacian, analysis: Analysis, mean: Array, sample: Array
     ) -> None:
-        self._laplacian, self._tree, self._multigrid = laplacian, analysis.tree, None
-        self.multiplications, self._visits = analysis.multiplications, (0.0, 0.0)
-        if analysis.wish != "cholesky":
-            self._multigrid = Multigrid(laplacian, self._tree.position, mean)
-            if analysis.wish == "auto":
-                self._visits = self._multigrid.work(sample)
+        self._laplacian, self._tree, self._wish = laplacian, analysis.tree, analysis.wish
+        self.multiplications, self._multigrid = analysis.multiplications, None
+        if self._wish != "cholesky":
+            self._multigrid = Multigrid(laplacian, self._tree.position, mean, self._rescue)
+        if self._multigrid is not None and self._wish == "auto":
+            self._trial = self._multigrid.entries, self._multigrid.iterations(sample)
+            if _MARGIN * _multigrid_work(*self._trial, solves=2) > self.multiplications:
+                self._wish, self._multigrid = "cholesky", None
 
     def name(self, solves: int = 1) -> str:
         """Return the method for this many solves with each matrix."""
-        is_faster = _VISIT * (self._visits[0] + solves * self._visits[1]) <= self.multiplications
-        return "multigrid" if self._multigrid is not None and is_faster else "cholesky"
+        if self._wish != "auto":
+            return self._wish
+        is_faster = _multigrid_work(*self._trial, solves) < self.multiplications
+        return "multigrid" if is_faster else "cholesky"
+
+    @cached_property
+    def _cholesky(self) -> Cholesky:
+        return Cholesky(self._laplacian, self._tree)
+
+    def _rescue(self, parameters: Array) -> Solver:
+        if self._wish == "auto" and self.multiplications < _AFFORDABLE:
+            return self._cholesky
+        return Multigrid(self._laplacian, self._tree.position, parameters)
 
     @property
     def accuracy(self) -> float:

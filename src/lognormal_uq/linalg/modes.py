@@ -68,15 +68,18 @@ def _exponentials(e: Emitter, psi: Numbers, mean: Numbers, y: Lanes, a: Lanes, b
                 values, flag = a.row(group) + point, bad[group]
                 logs = [values[i] for i in range(POINTS)]
                 for t in logs:
-                    flag = e.select(e.abs(t) < LOG_LIMIT, flag, 1.0)
+                    flag = e.select(e.abs(t) < LOG_LIMIT, flag, math.nan)
                 bad[group] = flag
                 for i, value in enumerate(_exp(e, logs)):
-                    values[i] = value
+                    values[i] = value + flag if i == 0 else value
 
 
 @kernel
 def exponentials(*arguments: Any) -> None:
-    """Set a = exp(mean + psi y), and `bad` (groups, LANES) to 1 where a is out of range."""
+    """Set a = exp(mean + psi y). `bad` (groups, LANES) starts at zero.
+
+    Where a is out of range, `bad` and at least one value of a become NaN.
+    """
     _exponentials(arguments)
 
 

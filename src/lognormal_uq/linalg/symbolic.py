@@ -53,20 +53,18 @@ class Ordering:
         return float(below @ (below + 1)) / 2
 
 
-def order(
-    laplacian: Laplacian, graph: sparse.csr_array, better_than: Ordering | None = None
-) -> Ordering:
-    """Order the unknowns by nested dissection, quickly, or search for a better order than that.
+def order(laplacian: Laplacian, graph: sparse.csr_array) -> Ordering:
+    """Order the unknowns by nested dissection."""
+    return _dissect(laplacian, graph, nseps=1, ufactor=400, seed=0)
 
-    Orders from different seeds differ by a fifth in their work, which every sample repays.
-    """
-    if better_than is None:
-        return _dissect(laplacian, graph, nseps=1, ufactor=400, seed=0)
-    tries = 3 if laplacian.n < 30_000 else 1 if laplacian.n < 300_000 else 0
+
+def improve(laplacian: Laplacian, graph: sparse.csr_array, ordering: Ordering) -> Ordering:
+    """Try other seeds, which save a tenth of the work, where a thousand samples repay that."""
+    tries = 3 * (ordering.multiplications > 2000 * laplacian.n and laplacian.n < 100_000)
     others = (
         _dissect(laplacian, graph, nseps=4, ufactor=400 - 100 * i, seed=i) for i in range(tries)
     )
-    return min([better_than, *others], key=lambda ordering: ordering.multiplications)
+    return min([ordering, *others], key=lambda other: other.multiplications)
 
 
 def _dissect(laplacian: Laplacian, graph: sparse.csr_array, **options: int) -> Ordering:
