@@ -13,6 +13,10 @@ from .state import read_state, write_state
 _KIND = "part of an unfinished fit"
 
 
+class OtherWorkError(ValueError):
+    """A path's unfinished work belongs to another problem."""
+
+
 class Journal:
     """Numbered states, each wholly saved or not at all, in the folder `<path>.partial`.
 
@@ -29,7 +33,7 @@ class Journal:
             with open_checked(self._part(0), _KIND) as file:
                 foreign = file.attrs["identity"] != identity
         if foreign:
-            raise ValueError(
+            raise OtherWorkError(
                 f"{self._folder} holds unfinished work on another problem, or with other settings; "
                 "repeat the call that began it, choose another path, or delete it."
             )
