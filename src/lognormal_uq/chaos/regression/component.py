@@ -105,7 +105,7 @@ def start(points: Points, targets: Array, hints: Hints) -> Component:
     """Return the fit of the linear terms, or of the fixed set, to targets (blocks, rows, W)."""
     mean = points.mean(targets)
     spread = _floored(points.mean((targets - mean[:, None]) ** 2))
-    share = hints.b**2 / (hints.b @ hints.b)
+    share = hints.b**2 / (hints.b @ hints.b) + K.uni0 / len(hints.b) * (len(mean) == 1)
     if len(mean) > 1:
         energy = mean[1:] ** 2 + spread[1:]
         share = 0.01 * share + energy / energy.sum()
@@ -151,7 +151,7 @@ def _shares(part: Component, energy: Array, b: Array) -> Array:
     else:
         fitted = sets.mode_sums(part.terms, energy, len(b)) / (energy.sum() + 1e-99)
         unseen = 0.1 * (nonlinear.sum() + part.variances[0]) * fitted
-        unseen += part.variances[0] * b**2 / (b @ b)
+        unseen += part.variances[0] * (b**2 / (b @ b) + K.uni / len(b))  # b may be wrong
     return (nonlinear + unseen) / (nonlinear + unseen).sum()
 
 
@@ -195,7 +195,7 @@ def refine(
 
     precision = points.weights / inflation
     level = _floored(np.einsum("bmw,bmw,bmw->m", precision, residuals, residuals) / points.n)
-    level *= (old.squared_error / old.variances[0]) ** K.nm
+    level *= (old.squared_error / old.variances[0]) ** (K.nm if rows > K.few2 else 1)
     precision /= level[:, None]
     noise = 1 / (design.transpose(precision, squared=True) + 1e-100)
     z = c + noise * design.transpose(precision * residuals)
@@ -218,7 +218,7 @@ def refine(
     uncertainty = (1 - lost) * noise
     explained = np.append(uncertainty.sum(), sets.mode_sums(terms, uncertainty, dim))[:rows]
     chosen = Component(
-        terms, c, uncertainty / lost, uncertainty, np.maximum(level - explained, K.floor * level),
+        terms, c, uncertainty / lost, uncertainty, np.maximum(level - explained, (K.floor if rows > K.few2 else 0.7) * level),
         old.variances, float(response @ noise / uncertainty.sum()), np.inf, parents, expected, slopes, shares,
     )
     return absorb(chosen, points, targets)

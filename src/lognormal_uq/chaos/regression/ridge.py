@@ -9,6 +9,7 @@ from .design import Design
 from .knobs import K
 
 _MAX_STEPS = 40
+_MAX_CORRECTIONS = 6
 
 
 def solve(
@@ -25,9 +26,9 @@ def solve(
     weighted = weights * residuals
     misfit, descent = np.vdot(weighted, residuals), design.transpose(weighted) - c / prior
     direction = descent / diagonal
-    slope = descent @ direction
-    for _ in range(_MAX_STEPS):
-        if not slope > 0:
+    slope = first = descent @ direction
+    for _ in range(K.steps):
+        if not slope > 1e-32 * first:  # solved to round-off
             break
         change = design.apply(direction)
         np.multiply(weights, change, out=weighted)
@@ -35,15 +36,17 @@ def solve(
         c += step * direction
         misfit -= step * slope
         # Sampling noise alone leaves an error worth len(c) / n_equations of the misfit.
-        if step * slope < K.stop * misfit * min(1, len(c) / weights.size):
+        if step * slope < (K.stop if targets.shape[1] > K.few else 1e-5) * misfit * min(1, len(c) / weights.size):
             break
         descent -= step * (design.transpose(weighted) + direction / prior)
         scaled = descent / diagonal
         slope, before = descent @ scaled, slope
         direction = scaled + slope / before * direction
-    for _ in range(K.lev):
+    for _ in range(_MAX_CORRECTIONS):  # an equation informs a term only as far as others leave it
         informative = weights / inflation(design, weights, 1 / diagonal)
-        diagonal = design.transpose(informative, squared=True) + 1 / prior
+        diagonal, before = design.transpose(informative, squared=True) + 1 / prior, diagonal
+        if np.sum(1 / diagonal) < K.settled * np.sum(1 / before):
+            break
     return c, 1 / diagonal
 
 

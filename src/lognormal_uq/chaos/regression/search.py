@@ -8,8 +8,10 @@ from ...core.arrays import Array, BoolArray, IntArray
 from .. import terms as sets
 from ..terms import Terms
 from .neighbourhood import Neighbourhood
+from .knobs import K
 
 _STANDS_OUT = 11.0
+_MAX_ORDER = 128  # H_k matters out to |y| = 2 sqrt(k), and further out the weights underflow
 _STEPS_AHEAD = np.arange(1, 6, dtype=np.int32)[:, None]
 
 
@@ -49,7 +51,7 @@ def shortlist(
     the prior can learn from them without bias.
     """
     noise = np.outer(hood.noise.astype(np.float32), hood.variance.astype(np.float32))
-    loud = np.flatnonzero(hood.scores > _STANDS_OUT)
+    loud = np.flatnonzero(hood.scores > K.so)
     loud = loud[hood.scores.ravel()[loud] * noise.ravel()[loud] > negligible]
     loud = loud[_largest(hood.scores.ravel()[loud, None], n)]
     noise += sizes + np.float32(1e-37)
@@ -90,6 +92,6 @@ def successors(
     level = size * min(max(decay, 0.005), 2)
     level[old] = np.maximum(level[old], hood.level)
     level[0] = 1e3  # the constant stays first
-    useful = np.flatnonzero((level > negligible) & (order < sets.MAX_DEGREE - 10))
+    useful = np.flatnonzero((level > negligible) & (order < _MAX_ORDER))
     best = useful[np.argsort(-level[useful])[:n]]
     return pool[best, : max(1, np.count_nonzero(pool[best].any(axis=0)))], level[best].clip(max=1e3)

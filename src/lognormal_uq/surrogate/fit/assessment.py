@@ -86,6 +86,9 @@ class Judge:
         # Squared errors are skewed: a sample is far likelier to miss a large one than to overdo it.
         high = errors * np.exp(K.hi * stdtrit(n - 1, 0.975) * deviation + K.hi0 + 8 / n)
         rivals = np.count_nonzero(high >= errors.max())
-        low, least = (errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - K.lo0) for k in (1, rivals))
+        # A check on plain samples misses the far tails, and should still fall in the interval.
+        squares = held_out.weights[:, None] * self.outputs.pool((values - held_out.values) ** 2) + 1e-300
+        seen = np.sqrt(squares[held_out.weights > K.rare].sum(axis=0) / squares.sum(axis=0)).clip(K.seen)
+        low, least = (seen * errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - K.lo0) for k in (1, rivals))
         pooled = np.sqrt(miss.sum() / (spread.sum() or 1.0))
         return Assessment(errors, np.column_stack([low, high]), (float(least.max()), float(high.max())), float(pooled))

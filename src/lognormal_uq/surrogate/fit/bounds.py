@@ -33,7 +33,7 @@ def capped(chaos: HermiteChaos, encoding: Encoding, groups: IntArray, sample: Sa
     return MappedChaos(chaos, replace(output_map, lower=lower, upper=upper))
 
 
-def guarded(mapped: MappedChaos, encoding: Encoding, sample: Sample, error: float, degrees: Array) -> MappedChaos:
+def guarded(mapped: MappedChaos, encoding: Encoding, sample: Sample, error: float, degrees: proposal.Degrees) -> MappedChaos:
     """Put a ceiling on the nonlinear part of each exponent that overshoots.
 
     An expansion of high degree with error e is off by about e exp(|y|^2 / 4). The overshoot is
@@ -51,7 +51,7 @@ def guarded(mapped: MappedChaos, encoding: Encoding, sample: Sample, error: floa
     seen = np.where(rarity < needed + 5, t - sample.y @ slopes.T, 0.0).max(axis=0).clip(0)
     ceiling = 1 + seen * np.clip(needed / rarity.max(axis=0), 1, 4)
 
-    q = proposal.for_testing(3 * degrees, mapped)
+    q = proposal.for_testing(degrees._replace(error=3 * degrees.error), mapped)
     y = q.place(generator(0, "overshoot").standard_normal((_PROBES, chaos.dim)))
     linear, weights = y @ slopes.T, np.log(q.weights(y) + 1e-300)[:, None]
     t = output_map.scale[logs] * output_map.restricted(logs).mix(chaos(y) - chaos.mean)

@@ -11,12 +11,13 @@ import numpy as np
 from ...chaos import MappedChaos, regression
 from ...chaos.regression import Component, Effort, Hints, Points, to_lanes
 from ...chaos.regression.knobs import K
-from ...chaos.terms import Terms
+from ...chaos.terms import Terms, degrees_of, modes_of
 from ...core.arrays import Array, State
 from ...core.threads import spans, thread_map
 from .assembly import assemble, threshold
 from .bounds import capped, guarded
 from .encoding import Encoding
+from .proposal import Degrees
 from .replay import Replay
 from .samples import Batch, Sample
 from .task import Outputs
@@ -63,15 +64,16 @@ class Learner:
         """The leave-one-out estimate of each group's error."""
         return self._errors(self.components)
 
-    @property
-    def error_degrees(self) -> Array:
-        """The mean degree of the error in each mode."""
+    @cached_property
+    def degrees(self) -> Degrees:
+        """The degrees of the error and of the fit."""
         dim = self.sample.y.shape[1]
-        total, weight = np.zeros(dim), 1e-300
+        total, highest, weight = np.zeros(dim), np.zeros(dim, np.int32), 1e-300
         for part, load in zip(self.components, self.load.sum(axis=1), strict=True):
             total += part.error_degrees(dim) * part.squared_error * load
             weight += part.squared_error * load
-        return total / weight
+            np.maximum.at(highest, modes_of(part.terms).ravel(), degrees_of(part.terms).ravel())
+        return Degrees(total / weight, highest)
 
     def optimism(self, batch: Batch) -> float:
         """Return the error on a batch that the fit has not seen, over the leave-one-out estimate."""
@@ -150,7 +152,7 @@ class Learner:
         cut = threshold(self.components, self.load, errors, room) if fixed is None else 0.0
         chaos = assemble(self.components, cut, self.sample.y.shape[1], fixed)
         mapped = capped(chaos, self.encoding, self.outputs.groups, self.sample, errors.max())
-        return guarded(mapped, self.encoding, self.sample, np.hypot(errors, room).max(), self.error_degrees)
+        return guarded(mapped, self.encoding, self.sample, np.hypot(errors, room).max(), self.degrees)
 
     def state(self) -> State:
         """Return the learner as plain data."""

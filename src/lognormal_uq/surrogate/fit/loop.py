@@ -115,7 +115,7 @@ class Fit:
     @property
     def _first_proposal(self) -> TailMixture:
         b = self.hints.b
-        return proposal.for_fitting(b**2 / (b @ b))
+        return proposal.for_fitting(proposal.Degrees(K.pd * b**K.pp / (b**K.pp).sum(), 0 * b))
 
     def _pilot(self, n_outputs: int | None) -> Progress:
         """Solve the first samples. Many outputs get values first, to find their components."""
@@ -131,7 +131,7 @@ class Fit:
         """Add n solves, and see how the fit does on them before it has used them."""
         learner, optimism = progress.learner, progress.optimism
         encoding = learner.encoding
-        q = proposal.for_fitting(learner.error_degrees) if learner.components else self._first_proposal
+        q = proposal.for_fitting(learner.degrees) if learner.components else self._first_proposal
         y = self._draw(q, "fit", progress.solves, n)
         gradients = self.oracle.has_gradients and len(encoding.basis) > 0
         if gradients and learner.outputs.are_many:
@@ -150,7 +150,7 @@ class Fit:
         goal = self._within(_PRUNING_MARGIN) / progress.caution**0.25
         with serial_blas():
             unpruned = mapped = learner.expansion(errors, 0 * errors, fixed)
-            q = proposal.for_testing(learner.error_degrees, unpruned)
+            q = proposal.for_testing(learner.degrees, unpruned)
             free = free_sample(unpruned, q)
             # Under exp, dropped terms may cost more than their energy says: measure, and correct.
             room, scale = np.sqrt(np.maximum(goal**2 - errors**2, 0)), 1.0

@@ -60,7 +60,7 @@ class Sample:
         if not len(y):
             return cls(y, values, np.empty(0))
         proposals, counts = [b.proposal for b in batches], [len(b.y) for b in batches]
-        weights = np.maximum(TailMixture.pooled(proposals, counts).weights(y), 1e-200)
+        weights = np.maximum(TailMixture.pooled(proposals, counts).weights(y), 1e-290)
         return cls(y, values, weights / weights.mean())
 
     def mean(self, values: Array) -> Array:
