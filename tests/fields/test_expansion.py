@@ -78,6 +78,14 @@ def test_all_modes_give_back_the_covariance(mesh):
     assert_allclose(modes.psi.T @ modes.psi, dense(mesh, ROUGH)[1], atol=1e-10)
 
 
+def test_an_eigenvalue_repeated_many_times_is_found_each_time():
+    def in_blocks(x, z):
+        return ((x * 12).astype(int) == (z * 12).astype(int).T) * lq.Exponential(0.1, 1)(x, z)
+
+    modes = lq.karhunen_loeve(skfem.MeshLine(np.linspace(0, 1, 1081)), in_blocks, 12)
+    assert_allclose(modes.eigenvalues, modes.eigenvalues[0], rtol=1e-10)
+
+
 def test_lanczos_finds_repeated_eigenvalues():
     mesh = skfem.MeshHex.init_tensor(*[np.linspace(0, 1, 11)] * 3)
     modes = lq.karhunen_loeve(mesh, ROUGH, 30)

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lognormal_uq as lq
 from lognormal_uq import meshes
+from lognormal_uq.meshes.boxes import box
 from lognormal_uq.meshes.parts import tagged
 from lognormal_uq.meshes.profiles import profile_from_state
 from lognormal_uq.meshes.refine import refine_mesh
@@ -184,6 +185,13 @@ def test_written_meshes_read_back_with_positive_volume(tmp_path, kind):
         assert (
             np.linalg.det(x[:, [1, 3, 4] if x.shape[1] == 8 else [1, 2, 3]] - x[:, :1]) > 0
         ).all()
+
+
+def test_a_box_takes_a_side_in_map_coordinates():
+    mesh = skfem.MeshTet().refined(1).scaled(0.1).translated((5e5, 5e6, -0.3))
+    side = meshes.select_facets(mesh, box(mesh, "top", {"z": -0.2, "x": ["min", 5e5 + 0.05]}))
+    assert len(side) == 4
+    assert_allclose(mesh.p[2, mesh.facets[:, side]], -0.2)
 
 
 def test_profiles():

@@ -7,6 +7,8 @@ fit ends short of its tolerance; the checkpoint then holds the best surrogate so
 from __future__ import annotations
 
 import argparse
+import shutil
+from functools import partial
 from pathlib import Path
 
 from .console import say
@@ -34,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
         )
     check_output(output, args.overwrite or args.grow, args.study)
 
-    from ..storage import exclusive, publish
+    from ..storage import OtherWorkError, exclusive, partial_path, publish
     from ..studies import read_study
 
     study = read_study(args.study)
@@ -43,7 +45,16 @@ def run(args: argparse.Namespace) -> int:
     replacing = args.overwrite and output.exists()
     target = output.with_name(f"{output.name}.new") if replacing else output
     with exclusive(output), executor(args.scheduler) as workers:
-        report = study.fit(checkpoint=target, executor=workers, progress=args.progress).report
+        fit = partial(study.fit, checkpoint=target, executor=workers, progress=args.progress)
+        try:
+            report = fit().report
+        except OtherWorkError as error:
+            if not partial_path(target).is_dir():
+                raise
+            if not args.overwrite:
+                raise ValueError(f"{error} --overwrite deletes it.") from None
+            shutil.rmtree(partial_path(target))
+            report = fit().report
         if replacing:
             publish(target, output.resolve())
     say(f"{report}\n\nWrote {output}")

@@ -44,7 +44,7 @@ def eigenpairs(zone: Zone, n: int) -> tuple[Array, Array]:
     """
     size, landmarks = len(zone.points), _first_landmarks(zone, n)
     if size <= max(_DIRECT, 1.3 * landmarks):
-        values, vectors = _solve_lumped(zone, zone.points, zone.weights, min(n, size), 1e-10)
+        values, vectors = _solve_lumped(zone, zone.points, zone.weights, min(n, size), 1e-8)
         return values, vectors.T
     most = min(_MOST_LANDMARKS, size // _CELLS_A_LANDMARK)
     while True:

@@ -19,13 +19,19 @@ def largest_eigenpairs(matrix: Array, n: int, tol: float) -> Eigenpairs:
     """Return the n largest eigenpairs of a symmetric matrix, by the cheaper method."""
 
     def product(rows: Array) -> Array:
-        return np.vstack(thread_map(lambda span: matrix[span] @ rows.T, spans(len(matrix), 512))).T
+        return np.hstack(thread_map(lambda span: rows @ matrix[:, span], spans(len(matrix), 512)))
 
-    return lanczos(product, len(matrix), n, tol) or _largest(matrix, n)
+    width = 8 if len(matrix) < 1200 else 16
+    if found := lanczos(product, len(matrix), n, tol, width):
+        values = found[0][found[0] > 1e-14 * found[0][0]]
+        # A block finds no more copies of an eigenvalue than it has rows.
+        if (values[width - 1 :] < (1 - 1e-6) * values[: 1 - width]).all():
+            return found
+    return _largest(matrix, n)
 
 
 def lanczos(
-    product: Callable[[Array], Array], size: int, n: int, tol: float, width: int = 32
+    product: Callable[[Array], Array], size: int, n: int, tol: float, width: int
 ) -> Eigenpairs | None:
     """Return the n largest eigenpairs of the operator that `product` applies to rows.
 

@@ -18,6 +18,7 @@ from ..core.streams import gaussian_rows
 from ..meshes import cell_sizes, cell_values, centroids, select_cells, select_facets
 from ..meshes.geometry import axes_of
 from ..meshes.locate import as_points
+from ..meshes.topology import facets_of
 from .style import GREY, axes, model_of, modes_of, plain
 
 _VIEW = np.array([[0.866, 0.5, 0], [-0.25, 0.433, 0.866], [0.433, -0.75, 0.5]])
@@ -40,14 +41,21 @@ def _project(mesh: skfem.Mesh, x: Array) -> Array:
     )
 
 
-def _surface(mesh: skfem.Mesh) -> tuple[Array, IntArray, IntArray | None]:
-    """Return the polygons to paint, far ones first, with the cell and, in 3-D, facet of each."""
+def _surface(mesh: skfem.Mesh, cut: bool = False) -> tuple[Array, IntArray, IntArray | None]:
+    """Return the polygons to paint, far ones first, with the cell and, in 3-D, facet of each.
+
+    `cut` takes away the octant of a 3-D mesh that is nearest to the viewer.
+    """
     nodes = _project(mesh, mesh.p.T)
     if mesh.dim() == 2:
         return nodes[mesh.t.T, :2], np.arange(mesh.nelements), None
-    facets = select_facets(mesh, None)
-    facets = facets[np.argsort(nodes[mesh.facets[:, facets], 2].mean(axis=0))]
-    return nodes[mesh.facets[:, facets].T, :2], mesh.f2t[0, facets], facets
+    middle = (mesh.p.min(axis=1) + mesh.p.max(axis=1)) / 2
+    kept = np.flatnonzero(((centroids(mesh).T - middle) * _VIEW[2] <= 0).any(axis=1) | (not cut))
+    sides = facets_of(mesh)[1][:, kept]
+    side, cells = np.nonzero(np.bincount(sides.ravel())[sides] == 1)
+    corners = nodes[mesh.facets[:, sides[side, cells]].T]
+    order = np.argsort(corners[..., 2].mean(axis=1))
+    return corners[order, :, :2], kept[cells[order]], sides[side, cells][order]
 
 
 def _frame(mesh: skfem.Mesh, ax: Axes) -> None:
@@ -67,14 +75,17 @@ def _frame(mesh: skfem.Mesh, ax: Axes) -> None:
 def plot_cells(
     mesh: skfem.Mesh, values: ArrayLike, ax: Axes | None = None, label: str = "", **style: Any
 ) -> Axes:
-    """Draw one value for each cell, with a colour bar. `style` may give cmap and clim."""
+    """Draw one value for each cell, with a colour bar. `style` may give cmap and clim.
+
+    A 3-D mesh has a corner cut away, to show its inside.
+    """
     ax, values = axes(ax), cell_values(mesh, values, "values")
     if mesh.dim() == 1:
         order = np.argsort(x := centroids(mesh)[0])
         ax.plot(x[order], values[order])
         ax.set(xlabel=axes_of(mesh), ylabel=label)
         return ax
-    polygons, cells, _ = _surface(mesh)
+    polygons, cells, _ = _surface(mesh, cut=True)
     style = {"cmap": "viridis", "antialiased": False, "linewidths": 0, "rasterized": True} | style
     painted = ax.add_collection(PolyCollection(polygons, array=values[cells], **style))
     ax.figure.colorbar(painted, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label)
@@ -176,8 +187,8 @@ def _draw_cells(mesh: skfem.Mesh, ax: Axes, boundaries: list[tuple[str, IntArray
             lines = LineCollection(corners, colors=[colour], lw=2.2, zorder=3, capstyle="round")
             legend.append((ax.add_collection(lines), label))
         else:
-            shades[np.isin(shown, facets)] = colour
-            legend.append((Patch(color=colour), label))
+            shades[np.isin(shown, facets)] = pale = 0.45 + 0.55 * np.array(colour)
+            legend.append((Patch(color=pale), label))
     if mesh.dim() > 1:
         edges = {"edgecolors": GREY if len(cells) <= _MOST_EDGES else "face", "linewidths": 0.12}
         ax.add_collection(PolyCollection(polygons, facecolors=shades, rasterized=True, **edges))

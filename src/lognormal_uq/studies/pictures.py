@@ -66,7 +66,7 @@ def _maps(mesh: skfem.Mesh, panels: Panels, columns: int) -> str:
     """Draw maps in panels of the mesh's shape. Only a map that stands alone shows coordinates."""
     extent, width = np.ptp(mesh.p, axis=1), _WIDTH / columns - (2.5 if columns == 1 else 1.1)
     shape = (0.3, extent[-1] / extent[0], 0.75)[mesh.dim() - 1]
-    figure = _figure(panels, columns, min(width * max(shape, 0.3), 6.5) + 0.4)
+    figure = _figure(panels, columns, np.clip(width * max(shape, 0.4), 1.3, 6.5) + 0.4)
     figure.set_layout_engine("compressed")
     for ax in figure.axes if mesh.dim() > 1 and columns > 1 else ():
         ax.set(xticks=[], yticks=[])
@@ -97,15 +97,13 @@ def _site(surrogate: Surrogate) -> list[Picture]:
     cells, nodes = partial(plots.plot_cells, mesh), partial(plots.plot_nodes, mesh)
     scale = {"clim": ((mean - 2 * spread).min(), (mean + 2 * spread).max())}
     field = [partial(cells, mean, label="mean of log10 a", **scale)]
-    field += [partial(cells, spread, label="standard deviation of log10 a", cmap="magma")]
+    field += [partial(cells, spread, label="std of log10 a", cmap="magma")]
     samples = [partial(plots.plot_field, modes, seed=seed, **scale) for seed in range(6)]
     n = int(np.clip(2**22 // mesh.nvertices, 32, 512))
     moments = solution_moments(surrogate, n)
     origin = f"{n} solves" if "u_mean_standard_error" in moments else "the surrogate of the field"
     u = [partial(nodes, moments["u_mean"], label="mean of u")]
-    u += [
-        partial(nodes, moments["u_variance"] ** 0.5, label="standard deviation of u", cmap="magma")
-    ]
+    u += [partial(nodes, moments["u_variance"] ** 0.5, label="std of u", cmap="magma")]
     size = f"{mesh.nelements:,} cells and {mesh.nvertices:,} vertices."
     return [
         Picture("Mesh", size, _maps(mesh, [partial(plots.plot_mesh, surrogate)], 1)),
