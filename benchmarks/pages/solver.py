@@ -7,8 +7,9 @@ assemble by one precomputed sparse product and take y psi from BLAS. MKL, and so
 on Intel's processors than on others. Unstructured meshes are Delaunay triangulations of a jittered
 grid.
 
-The share of peak counts only the multiply-adds that a plain Cholesky factorisation in the same order
-needs, over the time to assemble and factorise. The peak is a loop of independent multiply-adds.
+The share of peak counts only the multiply-adds that a plain Cholesky factorisation in the same
+order needs, over the time to assemble and factorise. The peak is a loop of independent
+multiply-adds.
 """
 
 from dataclasses import replace
@@ -26,8 +27,8 @@ from ..peers.solvers import Assembly, cholmod_response, pardiso_response
 from ..problems import PROBLEMS
 
 
-def sized(name, cells_per_side, jittered=False):
-    problem = replace(PROBLEMS[name], cells_per_side=cells_per_side)
+def sized(name, cells_per_side, jittered=False, **changes):
+    problem = replace(PROBLEMS[name], cells_per_side=cells_per_side, **changes)
     if jittered:
         x = problem.mesh.p.copy()
         inner = (x > 0) & (x < 1)

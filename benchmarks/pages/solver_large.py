@@ -11,7 +11,6 @@ import multiprocessing
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,10 +19,10 @@ import lognormal_uq as lq
 
 from ..harness import Row, best_time, study
 from ..peers.solvers import Assembly, cholmod_response, pardiso_response, pyamg_response
-from ..problems import PROBLEMS
-from .solver import samples, versus
+from .solver import samples, sized, versus
 
-DIRECT = {"CHOLMOD": cholmod_response, "PARDISO": pardiso_response}
+PARDISO = {"PARDISO": pardiso_response}
+DIRECT = {"CHOLMOD": cholmod_response} | PARDISO
 CLASSICAL = {"PyAMG classical": pyamg_response}
 AGGREGATION = {"PyAMG aggregation": partial(pyamg_response, method="smoothed_aggregation_solver")}
 
@@ -33,7 +32,8 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def ours(problem):
+def ours(make):
+    problem = make()
     parts, y, start = study(problem), samples(problem, 8), time.perf_counter()
     model = lq.ResponseMap(*parts)
     value, set_up = model(y[:1]), time.perf_counter() - start
@@ -42,7 +42,8 @@ def ours(problem):
     return value, model.method, set_up, batch, alone, peak
 
 
-def theirs(problem, peers, expected):
+def theirs(make, peers, expected):
+    problem = make()
     y, assembly, times = samples(problem, 1), Assembly(problem), {}
     for name, make in peers.items():
         value = make(problem, assembly).value
@@ -52,15 +53,16 @@ def theirs(problem, peers, expected):
 
 
 def measure():
-    for name, side, peers, target in (
-        ("smooth", 501, DIRECT, 3),
-        ("smooth", 1001, DIRECT | CLASSICAL | AGGREGATION, 1),
-        ("cube", 62, {"PARDISO": pardiso_response} | CLASSICAL | AGGREGATION, 1),
+    for kind, make, peers, target in (
+        ("2-D", partial(sized, "smooth", 501), DIRECT, 3),
+        ("2-D unstructured", partial(sized, "smooth", 501, jittered=True), DIRECT, 3),
+        ("2-D", partial(sized, "smooth", 1001), DIRECT | CLASSICAL | AGGREGATION, 1),
+        ("3-D", partial(sized, "cube", 62), PARDISO | CLASSICAL | AGGREGATION, 1),
     ):
-        problem = replace(PROBLEMS[name], cells_per_side=side, modes=32)
-        value, method, set_up, batch, alone, peak = in_new_process(ours, problem)
-        n, times = in_new_process(theirs, problem, peers, value)
-        what = f"{problem.dim}-D, {n:,} unknowns"
+        make = partial(make, modes=32)
+        value, method, set_up, batch, alone, peak = in_new_process(ours, make)
+        n, times = in_new_process(theirs, make, peers, value)
+        what = f"{kind}, {n:,} unknowns"
         yield versus(f"{what}, by {method}", batch, times, target)
         peer = {"CHOLMOD": times["CHOLMOD"]} if "CHOLMOD" in times else times
         yield versus(f"{what}, one sample alone", alone, peer, 1)

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from .arrays import Array
@@ -119,18 +118,6 @@ def lane_sum(typing: Any, value: Any) -> Any:
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return types.float64(value), generate
-
-
-@intrinsic
-def sqrt(typing: Any, value: Any) -> Any:
-    """Return the square root of each lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(args[0].type, [args[0].type])
-        name = f"llvm.sqrt.v{value.width}f64"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-    return value(value), generate
 
 
 def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:

@@ -100,9 +100,15 @@ def _coarsen(
             for point, weight in terms.of(e, slot):
                 total.add_product(weight, _read(parameters.row(group) + point, start))
             start[slot] = total
+        # With half its diagonal, a triangle H has -A = H + H^T, and R H P folds into the next one.
+        for i in e.range(0, s.n):
+            total = Variable(s.leak[i])
+            for j, k_ij in k.links(e, i):
+                total.set(total + k_ij)
+                k.diagonal(j)[0] = e.fma(k_ij, -0.5, k.diagonal(j)[0])
+            k.diagonal(i)[0] = total * -0.5
         for i in e.range(0, s.total):
             t[i] = 0.0
-        # With half its diagonal, a triangle H has A = H + H^T, and R H P folds into the next one.
         for i in e.range(s.n, s.total):
             for fine, r in restriction.of(e, i):
                 for j, k_ij in k.of(e, fine):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,14 +18,15 @@ from .symbolic import find_supernodes, improve, order
 METHODS = ("auto", "cholesky", "multigrid")
 
 # Work is counted in multiply-adds of the Cholesky factorisation.
-_MARGIN = 1.6  # by which multigrid must win, since Cholesky keeps more digits
+_MARGIN = 1.25  # by which multigrid must win, since some samples take more iterations
+_LEAST_WORK = 2**25  # below this, multigrid would not repay the time to set it up
 _AFFORDABLE = 2**32  # a second or less, for a sample that multigrid cannot solve
 _MOST_WORK = 2**35  # a factor and its addresses then take about 8 GB
 
 
 def _multigrid_work(entries: float, iterations: float, solves: int) -> float:
     """An iteration visits each entry, more slowly once they outgrow the caches."""
-    return (14 if entries < 2**20 else 28) * entries * (4 + solves * iterations)
+    return _MARGIN * (14 if entries < 2**20 else 28) * entries * (4 + solves * iterations)
 
 
 class Analysis:
@@ -35,10 +37,11 @@ class Analysis:
         ordering = order(laplacian, graph)
         if wish == "auto" and ordering.multiplications > _MOST_WORK:
             wish = "multigrid"
-        at_best = _MARGIN * _multigrid_work(graph.nnz / 2 + 6 * laplacian.n, 15, solves=2)
+        hoped = graph.nnz / 2 + 6 * laplacian.n, 1.2 * math.log2(laplacian.n + 1)
+        at_best = max(_multigrid_work(*hoped, solves=1), _LEAST_WORK)
         if not graph.nnz or (wish == "auto" and ordering.multiplications < at_best):
             wish = "cholesky"
-        if wish == "cholesky":
+        if wish == "cholesky" or (wish == "auto" and ordering.multiplications < 2 * at_best):
             ordering = improve(laplacian, graph, ordering)
         self.wish, self.multiplications = wish, ordering.multiplications
         self.tree = find_supernodes(laplacian, ordering)
@@ -48,7 +51,7 @@ class Method:
     """Makes the solvers for a `Laplacian`. `mean` and `sample` are typical parameters.
 
     The choice rests on counts of operations, never on timings or free memory, so every process
-    makes the same one. It is the same for a value alone and with its gradient.
+    makes the same one.
     """
 
     def __init__(
@@ -60,7 +63,7 @@ class Method:
             self._multigrid = Multigrid(laplacian, self._tree.position, mean, self._rescue)
         if self._multigrid is not None and self._wish == "auto":
             self._trial = self._multigrid.entries, self._multigrid.iterations(sample)
-            if _MARGIN * _multigrid_work(*self._trial, solves=2) > self.multiplications:
+            if self.name() == "cholesky":
                 self._wish, self._multigrid = "cholesky", None
 
     def name(self, solves: int = 1) -> str:

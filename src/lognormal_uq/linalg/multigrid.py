@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..core.arrays import Array, IntArray
+from ..core.memory import require_memory
 from .cycles import coarsen, iterate, storage_size
 from .lanes import LANES, empty_lanes
 from .laplacian import Laplacian, Solve, Solver
@@ -37,10 +38,13 @@ class Multigrid:
     ) -> None:
         n = self._n = laplacian.n
         self._rescue, self._limit = rescue, _MOST_ITERATIONS if rescue is None else _PATIENCE
+        require_memory(150 * len(laplacian.weight), f"Coarsening {n:,} unknowns", "use fewer cells")
         order = reverse_cuthill_mckee(laplacian.graph(), symmetric_mode=True)
         triangle, terms = _assembly(laplacian, order, len(mean))
-        half = sparse.csr_array(((terms @ mean)[2 * n :], triangle.indices, triangle.indptr))
-        prolongations = _aggregate(-(half + half.T))
+        leaks, _, entries = np.split(terms @ mean, [n, 2 * n])
+        links = sparse.csr_array((entries, triangle.indices, triangle.indptr))
+        links = links + links.T
+        prolongations = _aggregate(sparse.diags_array(leaks + links.sum(axis=1)).tocsr() - links)
 
         levels = np.cumsum([0, n, *(p.shape[1] for p in prolongations)])
         triangles, halves, fulls = [triangle], [], []
@@ -108,7 +112,7 @@ def _assembly(
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Return the lower triangle's pattern, and the map from parameters to leaks, loads and entries.
 
-    The entries are -A_ij below the diagonal and -A_ii / 2 on it.
+    The entries are the conductances, and zero on the diagonal.
     """
     n, weight = laplacian.n, laplacian.weight
     number = np.r_[np.argsort(order), n, n + 1].astype(np.int32)
@@ -119,13 +123,7 @@ def _assembly(
     slot = i + (j - n) * n
     slot[inner] = 2 * n + _entries(triangle, i[inner], j[inner])
     shape = 2 * n + triangle.nnz, n_parameters
-    terms = sparse.csr_array((weight, (slot, laplacian.parameter)), shape)
-
-    row, column = triangle.tocoo().coords
-    links, diagonal = np.flatnonzero(row != column), 2 * n + triangle.indptr[1:] - 1
-    sums = diagonal[np.r_[own, row[links], column[links]]], np.r_[own, 2 * n + links, 2 * n + links]
-    halves = sparse.csr_array((np.full(len(sums[0]), -0.5), sums), (shape[0],) * 2)
-    return triangle, terms + halves @ terms
+    return triangle, sparse.csr_array((weight, (slot, laplacian.parameter)), shape)
 
 
 def _entries(triangle: sparse.csr_array, i: IntArray, j: IntArray) -> IntArray:
