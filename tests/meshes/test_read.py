@@ -217,7 +217,7 @@ def test_abaqus_files_that_are_not_one_flat_mesh_are_refused(tmp_path, more, cau
 def test_mixed_cells_are_split_and_their_data_follow(tmp_path, name, options):
     tags = {key: [[3], [5]] for key in ("gmsh:physical", "gmsh:geometrical")}
     cells = [("quad", [[0, 1, 2, 3]]), ("triangle", [[1, 4, 2]])]
-    data = tags | ({} if name.endswith("msh") else {"k": [[0.25], [4.0]]})
+    data = tags | ({} if options.get("binary") is False else {"k": [[0.25], [4.0]]})
     meshio.Mesh(SQUARE, cells, cell_data=data).write(tmp_path / name, **options)
     mesh = lq.read_mesh(tmp_path / name)
     assert isinstance(mesh, skfem.MeshTri1)
@@ -226,6 +226,30 @@ def test_mixed_cells_are_split_and_their_data_follow(tmp_path, name, options):
     assert_array_equal(cell_values(mesh, [0.25, 4], "k"), expected)
     if "k" in data:
         assert_array_equal(lq.KLModes(mesh, [[1, 1]], log_mean="k").log_mean, expected)
+
+
+def test_an_abaqus_line_has_its_middle_node_in_the_middle(tmp_path):
+    nodes = "*NODE\n1,0,0\n2,2,0\n3,0,2\n4,1,0\n5,1,1\n6,0,1\n"
+    cells = "*ELEMENT,TYPE=T3D3,ELSET=base\n1,1,4,2\n*ELEMENT,TYPE=CPS6\n2,1,2,3,4,5,6\n"
+    (tmp_path / "a.inp").write_text(nodes + cells)
+    mesh = lq.read_mesh(tmp_path / "a.inp")
+    assert_array_equal(mesh.p[:, mesh.facets[:, select_facets(mesh, "base")[0]]], [[0, 2], [0, 0]])
+
+
+def test_gmsh_values_go_by_element_number(tmp_path):
+    view = '$ElementData\n1\n"k"\n1\n0\n3\n0\n1\n2\n7 70\n5 50\n$EndElementData\n'
+    (tmp_path / "a.msh").write_text(GMSH_22 + view)
+    assert_array_equal(lq.read_mesh(tmp_path / "a.msh").cell_data["k"], [50, 70])
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_gmsh_41_values_may_cover_some_elements(tmp_path, binary):
+    path, cells = tmp_path / "a.msh", [("triangle", [[0, 1, 2], [0, 2, 3], [1, 4, 2]])]
+    meshio.gmsh.write(path, meshio.Mesh(SQUARE, cells), "4.1", binary)
+    rows = np.array([(3, 30), (2, 20)], "intc,f8").tobytes() if binary else b"3 30\n2 20"
+    view = b'$ElementData\n1\n"k"\n0\n3\n0\n1\n2\n' + rows + b"\n$EndElementData\n"
+    path.write_bytes(path.read_bytes() + view)
+    assert_array_equal(lq.read_mesh(path).cell_data["k"], [np.nan, 20, 30])
 
 
 def test_a_quadrilateral_that_is_not_convex_is_split_inside(tmp_path):

@@ -48,14 +48,16 @@ class Matern:
                 f"nu={nu} must be above 0 and at most {_LARGEST_NU:g}; beyond that, use Gaussian."
             )
         if lengths.shape not in ((), (1,), (2,), (3,)) or (lengths <= 0).any():
-            raise ValueError(f"length={length} must be positive: one number, or one for each axis.")
+            raise ValueError(
+                f"length={length!s} must be positive: one number, or one for each axis."
+            )
         if variance.ndim or variance < 0:
             raise ValueError(f"{name}={given} must be one number, and not negative.")
         if len(angles) not in ((1, 3) if lengths.size == 3 else (1,)):
-            raise ValueError(f"angle={angle} must be one number of degrees, or three in 3-D.")
+            raise ValueError(f"angle={angle!s} must be one number of degrees, or three in 3-D.")
         if angles.any() and lengths.size == 1:
             raise ValueError(
-                f"angle={angle} has no effect on length={length}; give a length for each axis."
+                f"angle={angle!s} has no effect on length={length!s}; give a length for each axis."
             )
         vars(self).update(
             nu=float(nu),

@@ -106,7 +106,7 @@ def _lump(points: Array, weights: Array, n: int) -> tuple[Array, Array]:
             break
         width *= ratio ** (1 / x.shape[1])
     box = np.unique(keys, return_inverse=True)[1]
-    mass = np.bincount(box, weights)
+    mass = np.bincount(box, weights).astype(float)
     centres = np.column_stack([np.bincount(box, weights * axis) / mass for axis in x.T])
     return centres + points.min(axis=0), mass
 

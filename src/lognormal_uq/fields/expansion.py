@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,8 @@ def _zones(mesh: skfem.Mesh, covariance: Any) -> tuple[IntArray, tuple[Any, ...]
     """Return each cell's zone, -1 where the field is known, and the zones' covariances."""
     if not isinstance(covariance, Mapping):
         return np.zeros(mesh.nelements, dtype=np.int32), (covariance,)
-    zone_of_cell, covariances = np.full(mesh.nelements, -2, dtype=np.int32), []
+    zone_of_cell = np.full(mesh.nelements, -2, dtype=np.int32)
+    covariances: list[Any] = []
     for region, model in covariance.items():
         cells = select_cells(mesh, region)
         if shared := np.count_nonzero(zone_of_cell[cells] != -2):
@@ -159,7 +160,7 @@ def _place_boreholes(
     zones, exact = prior.zone_of_cell[cells], holes.noise_std == 0
     for row in np.flatnonzero((zones < 0) & exact & (np.abs(holes.log_values - mean) > 1e-9)):
         raise ValueError(
-            f"The exact borehole {holes.label(row)} conflicts with the mean of a zone without "
+            f"The exact borehole {holes.label(int(row))} conflicts with the mean of a zone without "
             "variance; remove it, or give that zone a covariance."
         )
     groups = [np.flatnonzero(zones == i) for i in range(len(prior.covariances))]
@@ -193,7 +194,7 @@ def _capture(zones: list[Zone], wanted: float, n_cells: int) -> tuple[list[Spect
 
 
 def _merge(
-    spectra: list[Spectrum], members: list[IntArray], sizes: Array, n: int
+    spectra: list[Spectrum], members: Sequence[IntArray], sizes: Array, n: int
 ) -> tuple[Array, Array]:
     """Return the n largest eigenvalues of all zones and their modes; any beyond the rank are 0."""
     values = np.concatenate([values for values, _ in spectra])

@@ -48,7 +48,8 @@ def read_abaqus(path: Path) -> Contents:
         elif keyword == "ELEMENT" and words:
             cell_type = _cell_type(options["TYPE"].upper())
             table = np.array(words, dtype=int).reshape(-1, 1 + num_nodes_per_cell[cell_type])
-            blocks.append((cell_type, table))
+            # Abaqus lists a line's middle node between its ends, and meshio after them.
+            blocks.append((cell_type, table[:, [0, 1, 3, 2]] if cell_type == "line3" else table))
             kind, members = "ELSET", table[:, 0]
         elif keyword in sets:
             kind, members = keyword, _set_members(body, "GENERATE" in options, sets[keyword])

@@ -26,10 +26,9 @@ def box(mesh: skfem.Mesh, name: str, limits: Limits) -> Callable[[Array], BoolAr
     low, high = first.copy(), last.copy()
     for axis, given in limits.items():
         i = axes.index(axis)
-        ends = [
-            {"min": first[i], "max": last[i]}.get(end, end)
-            for end in (given if isinstance(given, list | tuple) else [given])
-        ]
+        named = {"min": first[i], "max": last[i]}
+        pair = given if isinstance(given, list | tuple) else [given]
+        ends = [named[end] if isinstance(end, str) else end for end in pair]
         low[i], high[i] = min(ends), max(ends)
     slack = 1e-9 * (last - first) + 16 * np.spacing(np.maximum(-first, last))
 

@@ -106,8 +106,8 @@ def _curved(mesh: skfem.Mesh, contents: Contents, points: Array, number: IntArra
     for block in contents.blocks:
         if block.dim == dim > 1 and block.type in _EDGES:
             first = _VERTICES[block.type.rstrip("0123456789")]
-            for i, (a, b) in enumerate(_EDGES[block.type].split()):
-                triples.append(block.data[:, [int(a), int(b), first + i]].astype(np.intp))
+            for i, ends in enumerate(_EDGES[block.type].split()):
+                triples.append(block.data[:, [*map(int, ends), first + i]].astype(np.intp))
     if not triples:
         return mesh
     edges = np.vstack(triples)

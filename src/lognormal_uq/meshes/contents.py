@@ -41,7 +41,7 @@ def groups_of_tags(
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)
     members = np.split(cells[order], starts[1:])
-    groups = []
+    groups: list[tuple[str, IntArray]] = []
     for key, group in zip(values.tolist(), members, strict=False):
         tag, dim = divmod(key, 4)
         number = f"tag {tag}" if str(tag) in names.values() else str(tag)

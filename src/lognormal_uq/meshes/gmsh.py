@@ -15,17 +15,17 @@ import meshio
 import numpy as np
 from meshio.gmsh import _gmsh22, _gmsh41
 from meshio.gmsh.common import _fast_forward_to_end_block as skip_section
-from meshio.gmsh.common import _read_data as read_data
 from meshio.gmsh.main import _read_header as read_header
 
 from ..core.arrays import IntArray
 from .contents import Contents, cell_dimensions, groups_of_tags
+from .gmsh_views import View, element_numbers, on_elements, read_view
 
 
 def read_gmsh(path: Path) -> Contents:
     """Return the contents of a .msh file."""
     names: dict[tuple[int, int], str] = {}
-    data: dict[str, np.ndarray] = {}
+    views: dict[str, View] = {}
     version = points = blocks = entities = None
     with path.open("rb") as file:
         _require_end(file)
@@ -48,19 +48,24 @@ def read_gmsh(path: Path) -> Contents:
             elif section == "$Nodes" and version:
                 points, numbers = _gmsh22._read_nodes(file, is_text)
             elif section == "$Elements" and points is not None:
+                elements_start = file.tell()
                 if version == "4.1":
                     blocks, pairs = _elements_41(file, numbers, entities, is_text, size)
                 else:
                     blocks, pairs = _elements_22(file, numbers, is_text)
             elif section == "$ElementData" and version:
-                read_data(file, "ElementData", data, size, is_text)
+                views.update([read_view(file, is_text)])
+                skip_section(file, "ElementData")
             elif section.startswith("$"):
                 skip_section(file, section[1:])
-    if points is None or not blocks:
-        raise ValueError("it has no nodes and elements; mesh the geometry before saving it")
+        if points is None or not blocks:
+            raise ValueError("it has no nodes and elements; mesh the geometry before saving it")
+        file.seek(elements_start)
+        labels = element_numbers(file, str(version), is_text, size) if views else np.arange(0)
+    data = {name: on_elements(view, labels) for name, view in views.items() if len(view[0])}
     dims = cell_dimensions(blocks)
     cells, tags = np.abs(pairs[:, pairs[1] != 0])  # 0 is no group, and a sign is an orientation
-    return Contents(points, blocks, groups_of_tags(cells, tags, dims, names), _spread(data, dims))
+    return Contents(points, blocks, groups_of_tags(cells, tags, dims, names), data)
 
 
 def _require_end(file: BinaryIO) -> None:
@@ -95,13 +100,3 @@ def _elements_22(
     for kind, values in tags_by_type.items():
         tags[types == kind] = values
     return [meshio.CellBlock(*block) for block in found], np.array([np.arange(len(tags)), tags])
-
-
-def _spread(data: dict[str, np.ndarray], dims: IntArray) -> dict[str, np.ndarray]:
-    """Keep the views that cover all cells, or all of the highest dimension, in the file's order."""
-    top = dims == dims.max()
-    return {
-        name: values if len(values) == len(dims) else values[np.cumsum(top) - 1]
-        for name, values in data.items()
-        if len(values) in (len(dims), top.sum())
-    }

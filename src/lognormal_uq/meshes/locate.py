@@ -58,7 +58,7 @@ def locate(
         for span in spans(len(missing), 2**16 // k):
             rows = missing[span]
             try_cells(rows, tree.query(x[rows] / unit, k)[1].reshape(-1, k))
-    for row in np.flatnonzero(cells < 0):
+    for row in np.flatnonzero(cells < 0).tolist():
         margin = (high - low) / 2  # a curved side bulges past its nodes
         near = np.flatnonzero(((low - margin <= x[row]) & (x[row] <= high + margin)).all(axis=1))
         if len(near):

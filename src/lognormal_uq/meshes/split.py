@@ -41,7 +41,7 @@ def split_faces(faces: IntArray) -> tuple[IntArray, IntArray]:
 
 def _halves(quads: IntArray, start: IntArray) -> tuple[IntArray, IntArray]:
     """Cut each quadrilateral along the diagonal from its vertex `start`, 0 or 1."""
-    corners = (start[:, None] + [0, 1, 2, 0, 2, 3]) % 4
+    corners = (start[:, None] + np.array([0, 1, 2, 0, 2, 3])) % 4
     triangles = np.take_along_axis(quads, corners, axis=1).reshape(-1, 3)
     return triangles, np.repeat(np.arange(len(quads)), 2)
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
+from matplotlib.tri import Triangulation
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, IntArray, finite
@@ -41,7 +42,7 @@ def _project(mesh: skfem.Mesh, x: Array) -> Array:
     )
 
 
-def _surface(mesh: skfem.Mesh, cut: bool = False) -> tuple[Array, IntArray, IntArray | None]:
+def _surface(mesh: skfem.Mesh, cut: bool = False) -> tuple[Any, IntArray, Any]:
     """Return the polygons to paint, far ones first, with the cell and, in 3-D, facet of each.
 
     `cut` takes away the octant of a 3-D mesh that is nearest to the viewer.
@@ -86,7 +87,7 @@ def plot_cells(
         ax.set(xlabel=axes_of(mesh), ylabel=label)
         return ax
     polygons, cells, _ = _surface(mesh, cut=True)
-    style = {"cmap": "viridis", "antialiased": False, "linewidths": 0, "rasterized": True} | style
+    style = {"cmap": "viridis", "antialiased": False, "linewidths": 0, "rasterized": True, **style}
     painted = ax.add_collection(PolyCollection(polygons, array=values[cells], **style))
     ax.figure.colorbar(painted, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label)
     _frame(mesh, ax)
@@ -109,8 +110,8 @@ def plot_nodes(
     if mesh.dim() == 2 and limits[1] > limits[0]:
         triangles = np.hstack([mesh.t[[0, i, i + 1]] for i in range(1, len(mesh.t) - 1)]).T
         x, levels = mesh.p[:, : mesh.nvertices], MaxNLocator(10).tick_values(*limits)
-        lines = {"colors": "white", "linewidths": 0.5, "linestyles": "solid"}
-        ax.tricontour(*x, triangles, u[: mesh.nvertices], levels=levels, **lines)
+        lines: dict[str, Any] = {"colors": "white", "linewidths": 0.5, "linestyles": "solid"}
+        ax.tricontour(Triangulation(x[0], x[1], triangles), u[: mesh.nvertices], levels, **lines)
     return ax
 
 
@@ -137,7 +138,7 @@ def plot_mesh(source: Any, ax: Axes | None = None) -> Axes:
         x = _project(mesh, as_points(points, mesh.dim()))
         legend.append((ax.scatter(*x.T[:2], linewidths=0.8, zorder=4, **style), label))
         for name, place in zip(names if len(x) <= _MOST_LABELS else (), x, strict=False):
-            offset = {"xytext": (3, 3), "textcoords": "offset points"}
+            offset: dict[str, Any] = {"xytext": (3, 3), "textcoords": "offset points"}
             ax.annotate(plain(name, 16), place[:2], fontsize="x-small", zorder=5, **offset)
     if legend:
         place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
@@ -190,8 +191,8 @@ def _draw_cells(mesh: skfem.Mesh, ax: Axes, boundaries: list[tuple[str, IntArray
             shades[np.isin(shown, facets)] = pale = 0.45 + 0.55 * np.array(colour)
             legend.append((Patch(color=pale), label))
     if mesh.dim() > 1:
-        edges = {"edgecolors": GREY if len(cells) <= _MOST_EDGES else "face", "linewidths": 0.12}
-        ax.add_collection(PolyCollection(polygons, facecolors=shades, rasterized=True, **edges))
+        edges = GREY if len(cells) <= _MOST_EDGES else "face"
+        ax.add_collection(PolyCollection(polygons, fc=shades, ec=edges, lw=0.12, rasterized=True))
     return legend
 
 

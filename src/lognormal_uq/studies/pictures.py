@@ -95,7 +95,7 @@ def _site(surrogate: Surrogate) -> list[Picture]:
     modes = surrogate.model.kl_modes
     mesh, mean, spread = modes.mesh, modes.log_mean / LN10, np.sqrt(modes.log_variance) / LN10
     cells, nodes = partial(plots.plot_cells, mesh), partial(plots.plot_nodes, mesh)
-    scale = {"clim": ((mean - 2 * spread).min(), (mean + 2 * spread).max())}
+    scale: dict[str, Any] = {"clim": ((mean - 2 * spread).min(), (mean + 2 * spread).max())}
     field = [partial(cells, mean, label="mean of log10 a", **scale)]
     field += [partial(cells, spread, label="std of log10 a", cmap="magma")]
     samples = [partial(plots.plot_field, modes, seed=seed, **scale) for seed in range(6)]

@@ -99,7 +99,7 @@ def read_boreholes(
                 f"{path}: beside conductivities, noise_std could be in any unit; "
                 "give the standard deviation of log10 K as log10_noise_std."
             )
-        for row in np.flatnonzero(values <= 0):
+        for row in np.flatnonzero(values <= 0).tolist():
             raise ValueError(
                 f"{table.where(row, 'conductivity')}: {values[row]:g} is not positive; "
                 "if the column holds logarithms, call it log_value or log10_value."

@@ -112,7 +112,8 @@ class Site:
 
     def boreholes(self, table: schema.BoreholeSheet | schema.BoreholeTable) -> Boreholes:
         if isinstance(table, schema.BoreholeTable):
-            return Boreholes(**table.given() | {"points": self.points(table.points)})
+            self.points(table.points)
+            return Boreholes(**table.given())
         return self.sheet(sheets.read_boreholes, table)
 
     def equation(self, table: schema.Equation) -> Diffusion:
