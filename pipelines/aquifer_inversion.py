@@ -23,7 +23,7 @@ def main():
     arguments = parser.parse_args()
 
     dataset = lq.load(arguments.dataset)
-    surrogate = dataset.fit(min(len(dataset) - 1, 300), tol=0.1, activation=None)
+    surrogate = dataset.fit(min(len(dataset) - 1, 160), activation=None)
     is_head = np.array([name.startswith("OW-") for name in dataset.names])
     data = np.where(is_head, dataset["noisy_observations"][arguments.sample], np.nan)
     posterior = lq.invert(surrogate, data, **dataset.noise, draws=arguments.draws)

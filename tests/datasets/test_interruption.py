@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import time
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -17,6 +18,7 @@ import lognormal_uq as lq
 from benchmarks.harness import study
 from benchmarks.problems import Problem
 from lognormal_uq.datasets import recipe, rows
+from lognormal_uq.storage import files
 from lognormal_uq.surrogate.fit import replay
 
 STUDY = study(Problem(2, 16, 6, 3.0, 0.3, 0.7, "centre"))
@@ -163,4 +165,25 @@ def test_a_fit_stopped_at_many_moments_ends_as_an_unbroken_one(tmp_path, number)
     y = np.random.default_rng(0).standard_normal((50, 6))
     assert_array_equal(fit(path)(y), whole(y))
     assert lq.load(path).report.history == whole.report.history
+    assert os.listdir(tmp_path) == ["x.h5"]
+
+
+@pytest.mark.parametrize("writes", [0, 2, None])
+def test_a_fit_on_a_disk_that_fills_up_ends_as_an_unbroken_one(tmp_path, monkeypatch, writes):
+    """The disk fills after this many parts of the journal; None is at the finished file."""
+    path, publish, count = tmp_path / "x.h5", files.publish, itertools.count()
+
+    def filling(source, target):
+        if target == path or (writes is not None and next(count) >= writes):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        publish(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(replay, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+        patch.setattr(files, "publish", filling)
+        fit(path)
+    with pytest.raises(ValueError, match="unfinished"):
+        lq.load(path)
+    y = np.random.default_rng(0).standard_normal((50, 6))
+    assert_array_equal(fit(path)(y), fit(None)(y))
     assert os.listdir(tmp_path) == ["x.h5"]

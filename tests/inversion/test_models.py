@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz
 import emcee
@@ -147,11 +148,14 @@ def test_the_gradient_matches_differences_and_overflow_is_rejected(model, poor):
     assert value[1] == -np.inf and not gradient[1].any()
 
 
-def test_the_draws_do_not_depend_on_the_threads(model):
+def test_the_draws_do_not_depend_on_the_threads_or_the_executor(model):
     with lq.threads(1):
         one = lq.invert(model, DATA, NOISE, draws=100)
     with lq.threads(3):
         assert_array_equal(lq.invert(model, DATA, NOISE, draws=100).samples, one.samples)
+    with ThreadPoolExecutor(2) as pool:
+        shared = lq.invert(model, DATA, NOISE, draws=100, executor=pool)
+    assert_array_equal(shared.samples, one.samples)
 
 
 def test_maps_and_predictions_are_those_of_the_draws(posterior):

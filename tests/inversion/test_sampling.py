@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import lognormal_uq as lq
-from lognormal_uq.inversion import ess_and_rhat
+from lognormal_uq.inversion import ess_and_rhat, moves
+from lognormal_uq.inversion.mixture import acceptance
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -117,13 +118,63 @@ def test_efficiency_does_not_fall_with_the_number_of_modes():
     assert ess_per_gradient(500) > 0.5 * ess_per_gradient(5)
 
 
-def test_chains_in_separate_peaks_are_reported():
+class TwoPeaks:
+    """y_0^2 with three times the slope for y_0 > 0, so that the peaks differ in width and mass."""
+
+    n_outputs = 1
+
+    def __init__(self, n_modes):
+        self.n_modes = n_modes
+
+    def __call__(self, y):
+        return np.where(y[:, :1] > 0, 3, 1) * y[:, :1] ** 2
+
+    def jacobian(self, y):
+        return (np.where(y[:, :1] > 0, 6, 2) * y[:, :1] * np.eye(1, self.n_modes))[:, None]
+
+
+@pytest.mark.parametrize("n_modes", [1, 40])
+def test_separate_peaks_get_their_true_shares(n_modes):
+    posterior = lq.invert(TwoPeaks(n_modes), 3.0, 0.05, chains=16, draws=400, max_steps=16)
+    axis = np.linspace(-4, 4, 20_001)
+    weights = np.exp(-0.5 * axis**2 - 0.5 * ((TwoPeaks(1)(axis[:, None])[:, 0] - 3) / 0.05) ** 2)
+    share = weights[axis > 0].sum() / weights.sum()  # 0.61, where the chains start half and half
+    assert np.mean(posterior.samples[..., 0] > 0) == pytest.approx(share, abs=0.04)
+    assert posterior.run.peaks == 2 and posterior.map[0] == pytest.approx(1, abs=1e-3)
+
+
+def test_chains_stuck_in_separate_peaks_are_reported(monkeypatch):
+    monkeypatch.setattr(moves, "PeakJumps", lambda peaks: None)
     with pytest.warns(RuntimeWarning, match="not mixed|at least 2 peaks") as caught:
-        posterior = lq.invert(
-            Function(lambda y: y[:, 0] ** 2, 2), 2.0, 0.02, chains=8, draws=100, max_steps=8
-        )
+        posterior = lq.invert(TwoPeaks(20), 3.0, 0.02, chains=8, draws=100, max_steps=8)
     assert len(caught) == 2 and posterior.rhat[0] > 1.2
     assert not posterior.mixed and "NOT MIXED" in str(posterior)
+
+
+def test_a_thin_curved_ridge_matches_its_limit_without_noise():
+    posterior = lq.invert(Function(curved, 2), 1.5, 1e-4, draws=300, max_steps=8)
+    first = np.linspace(-6, 6, 2001)
+    weights = np.exp(-0.5 * first**2 - 0.5 * (1.5 - np.exp(0.8 * first)) ** 2)
+    edges = first[np.searchsorted(np.cumsum(weights) / weights.sum(), [0.02, 0.25, 0.5, 0.9])]
+    below = np.mean(posterior.thinned()[:, :1] < edges, axis=0)
+    assert_allclose(below, [0.02, 0.25, 0.5, 0.9], atol=0.04)
+    assert posterior.predict().std() == pytest.approx(1e-4, rel=0.1)
+
+
+def test_a_slow_run_is_lengthened_unless_draws_is_given(monkeypatch):
+    monkeypatch.setattr(moves, "covering_mixture", lambda *_: None)
+    arguments = {"model": Function(curved, 2), "data": 1.5, "noise_std": 0.3, "max_steps": 1}
+    with pytest.warns(RuntimeWarning, match="not mixed"):
+        assert lq.invert(**arguments, draws=500).run.thin == 1
+    posterior = lq.invert(**arguments)
+    assert posterior.run.thin > 1 and posterior.mixed and posterior.samples.shape == (32, 500, 2)
+
+
+@given(st.lists(st.floats(-30, 30), min_size=1, max_size=30))
+def test_the_predicted_acceptance_is_the_mean_over_pairs(log_weights):
+    w = np.exp(log_weights)
+    expected = np.minimum.outer(w, w).mean() / w.mean()
+    assert acceptance(np.array(log_weights)) == pytest.approx(expected)
 
 
 def test_data_that_the_model_cannot_fit_are_reported():
@@ -186,6 +237,7 @@ def test_data_by_name_masked_or_none_mean_the_same():
         ({"draws": 0}, "draws=0"),
         ({"chains": 1.5}, "chains=1.5"),
         ({"seed": -1}, "seed=-1"),
+        ({"executor": 2}, "cannot run tasks"),
         ({"draws": 10**12}, "GB of memory"),
         ({"model": np.sin}, "fit_chaos"),
     ],

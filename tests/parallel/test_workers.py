@@ -11,7 +11,10 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
 
+import lognormal_uq as lq
+from lognormal_uq.cli import main
 from lognormal_uq.parallel import distribute
+from tests.sites import write_site
 
 Y = np.random.default_rng(0).standard_normal((700, 3))
 
@@ -100,6 +103,27 @@ def test_workers_on_other_machines_get_the_model_with_a_task(tmp_path):
     with ProcessPoolExecutor(1) as pool, distribute(Logged(tmp_path), Remote()) as shared:
         assert_array_equal(shared(Y), np.sin(Y))
     assert sum(sent) == 1
+
+
+def test_datasets_fits_and_posteriors_on_dask_are_the_local_ones(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = lq.read_study(write_site(tmp_path)).model
+    remote = f"--scheduler {client.scheduler.address}"
+    assert main(f"dataset site.toml -n 20000 --noise-std 0.1 -o far.h5 {remote}".split()) == 0
+    dataset = lq.write_dataset("near.h5", model, 20_000, noise_std=0.1)
+    assert Path("far.h5").read_bytes() == Path("near.h5").read_bytes()
+
+    def fit(executor):
+        options = {"pde": model.pde, "tol": 0.02, "activation": None, "executor": executor}
+        return lq.fit_surrogate(model.kl_modes, model.observable, **options)
+
+    surrogate = fit(None)
+    assert_array_equal(fit(client)(dataset["y"]), surrogate(dataset["y"]))
+    surrogate.save("s.h5")
+    assert main(f"invert s.h5 far.h5 --sample 0 --draws 4 -o p.nc {remote}".split()) == 3
+    with pytest.warns(RuntimeWarning, match="not mixed"):
+        near = lq.invert(surrogate, dataset["noisy_observations"][0], 0.1, draws=4)
+    assert_array_equal(lq.load("p.nc").samples, near.samples)
 
 
 def test_a_dask_worker_that_dies_costs_little(client, tmp_path):

@@ -74,6 +74,14 @@ def test_fit_chaos_accepts_a_served_model(server):
     assert (np.std(surrogate(y) - truth, axis=0) < 2e-2 * truth.std(axis=0)).all()
 
 
+def test_a_served_model_has_the_solvers_log_density(server, models):
+    data, client = models["solver"](Y), umbridge.HTTPModel(server.url, "solver")
+    far, near = (lq.LogPosterior(m, data, 0.01) for m in (client, models["solver"]))
+    y = np.eye(3)
+    for found, expected in zip(far.value_and_gradient(y), near.value_and_gradient(y), strict=True):
+        assert_allclose(found, expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize("derivative", ["gradient", "apply_jacobian", None])
 def test_several_vectors_and_each_kind_of_derivative(derivative):
     matrix = np.arange(12.0).reshape(4, 3)

@@ -13,7 +13,7 @@ from typing import Any
 
 from .console import say
 from .fit import NOT_CONVERGED
-from .options import add_csv_options, add_output, check_output
+from .options import add_csv_options, add_output, add_scheduler, check_output, executor
 from .sources import MISSING, NAME, STD, add_model, output_names, read_model
 
 _VALUE = {"value": ("value", "observed", "observation", "data", "head")}
@@ -35,13 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_output(parser, "the posterior, as netCDF", required=True)
     add("--plot", type=Path, metavar="FILE", help="also draw maps, fit and traces (.png, .pdf)")
     add("--vtu", type=Path, metavar="FILE", help="also write the maps of log a for ParaView")
-    add("--draws", type=int, default=500, help="for each chain (default: 500)")
+    add("--draws", type=int, help="for each chain (default: 500, thinned if they mix slowly)")
     add("--chains", type=int, default=32, help="advanced together (default: 32)")
     add("--thin", type=int, default=1, help="moves for each draw (default: 1)")
+    add("--max-steps", type=int, default=128, help="gradients for one move (default: 128)")
     add("--seed", type=int, default=0, help="fixes the draws (default: 0)")
     add("--surrogate-only", action="store_true", help="do not check proposals with the solver")
-    add("-q", "--quiet", dest="progress", action="store_const", const=False, help="no progress bar")
     add_csv_options(parser)
+    add_scheduler(parser)
 
 
 def _from_dataset(args: argparse.Namespace) -> tuple[list[str], Any, dict[str, Any]]:
@@ -136,8 +137,10 @@ def run(args: argparse.Namespace) -> int:
             draws=args.draws,
             chains=args.chains,
             thin=args.thin,
+            max_steps=args.max_steps,
             seed=args.seed,
             exact=not args.surrogate_only,
+            executor=stack.enter_context(executor(args.scheduler)),
             progress=args.progress,
         )
         posterior.save(args.output)

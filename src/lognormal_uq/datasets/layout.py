@@ -42,9 +42,9 @@ def _require_space(n_bytes: int, folder: Path) -> None:
         )
 
 
-def _describe(file: h5py.File, recipe: Recipe, n_samples: int) -> None:
+def _describe(file: h5py.File, recipe: Recipe) -> None:
     """Write the attributes, the dimensions, and the variables, as yet without storage."""
-    model, solver = recipe.model, recipe.solver
+    model, solver, n_samples = recipe.model, recipe.solver, recipe.n_samples
     file.attrs.update(source=source_of(model), seed=str(recipe.seed), n_samples=n_samples)
     if solver is not None:
         file.attrs["equation"] = solver.description
@@ -71,15 +71,15 @@ def _describe(file: h5py.File, recipe: Recipe, n_samples: int) -> None:
     file.create_dataset("n_written", data=0, dtype="<i8")
 
 
-def lay_out(path: Path, recipe: Recipe, n_samples: int, model: State, identity: str) -> None:
+def lay_out(path: Path, recipe: Recipe, model: State, identity: str) -> None:
     """Create the whole file at `path`, with room for every row, or leave nothing behind."""
-    n_bytes = 8 * n_samples * recipe.row_size
+    n_bytes = 8 * recipe.n_samples * recipe.row_size
     _require_space(n_bytes, path.parent)
     draft = path.with_name(f".{path.name}.layout")
     try:
         with create(draft, "dataset") as file:
             file.attrs["identity"] = identity
-            _describe(file, recipe, n_samples)
+            _describe(file, recipe)
             write_state(file.create_group("model", track_order=True), model)
         # Meet any limit on the file's size here, and not inside HDF5, which would crash.
         _require_space(n_bytes, path.parent)

@@ -17,6 +17,15 @@ from ..stored_model import source_of
 _BATCH_WORK = 2**22  # cells times samples: about a tenth of a second on a 2-D mesh
 _SOLVER_BYTES = 8192  # a generous bound on what one thread's solves take for each cell
 _BATCH_NUMBERS = 2**20
+_LEAST_BATCHES = 32  # of a short dataset, so that the threads end together
+
+
+def _gaussians(seed: int, purpose: str, batch: slice, dim: int) -> Array:
+    """Return these rows of a stream. Short rows are drawn side by side, as seeding is slow."""
+    k = max(1, 256 // dim)
+    first = batch.start // k
+    rows = gaussian_rows(seed, purpose, first, -(-batch.stop // k), k * dim).reshape(-1, dim)
+    return rows[batch.start - first * k : batch.stop - first * k]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +33,7 @@ class Recipe:
     """Everything that decides the rows. `noise` is None, standard deviations or a covariance."""
 
     model: Any
+    n_samples: int
     seed: int
     jacobians: bool
     fields: bool
@@ -72,6 +82,7 @@ class Recipe:
             adjoints = self.model.n_outputs * (self.jacobians and self.solver is self.model)
             work = self._cells * (1 + adjoints // 16)
             size = min(size, max(_BATCH_WORK // work, min(64, 4 * _BATCH_WORK // work)))
+            size = min(size, max(self.n_samples // _LEAST_BATCHES, _BATCH_WORK // (4 * work), 16))
         return max(8, size // 8 * 8)
 
     @property
@@ -95,7 +106,7 @@ class Recipe:
 
     def rows(self, batch: slice) -> dict[str, Array]:
         """Return every variable for the samples numbered `batch`."""
-        y = gaussian_rows(self.seed, "dataset", batch.start, batch.stop, self.model.n_modes)
+        y = _gaussians(self.seed, "dataset", batch, self.model.n_modes)
         try:
             rows = {"y": y, **self._responses(y)}
         except ValueError as error:
@@ -108,7 +119,7 @@ class Recipe:
         if self.fields:
             rows["log_coefficient"] = self.solver.kl_modes.log_coefficient(y)
         if self.noise is not None:
-            z = gaussian_rows(self.seed, "noise", batch.start, batch.stop, self.model.n_outputs)
+            z = _gaussians(self.seed, "noise", batch, self.model.n_outputs)
             noise = z * self._noise_root if self.noise.ndim == 1 else z @ self._noise_root
             rows["noisy_observations"] = rows["observations"] + noise
         return rows

@@ -45,11 +45,12 @@ def _objection(path: Path, identity: str) -> str | None:
     return None
 
 
-def _fill(path: Path, recipe: Recipe, n_samples: int, executor: Any, progress: bool | None) -> None:
+def _fill(path: Path, recipe: Recipe, executor: Any, progress: bool | None) -> None:
     """Compute and write the rows that the laid-out file at `path` lacks."""
     with open_checked(path, "dataset") as file:
         offsets = {name: file[name].id.get_offset() for name in (*recipe.dimensions, "n_written")}
-        start, size = int(file["n_written"][()]), recipe.batch_size
+        start = int(file["n_written"][()])
+    n_samples, size = recipe.n_samples, recipe.batch_size
     batches = (slice(i, min(i + size, n_samples)) for i in range(start, n_samples, size))
     with ExitStack() as stack:
         if executor is None:
@@ -89,12 +90,12 @@ def write_dataset(
     Until it is finished the file is `<path>.partial`. The same call continues it after any
     interruption, and returns at once if `path` is already this dataset.
     """
-    n_samples = count(n_samples, "n_samples")
+    n_samples, seed = count(n_samples, "n_samples"), count(seed, "seed", 0)
     check_executor(executor)
     if source_of(model) is None:
         raise ValueError(f"model={model!r:.60} is not a ResponseMap or a Surrogate.")
     noise = _checked_noise(model, noise_std, noise_covariance)
-    recipe = Recipe(model, count(seed, "seed", 0), bool(jacobians), bool(fields), noise)
+    recipe = Recipe(model, n_samples, seed, bool(jacobians), bool(fields), noise)
     if fields and recipe.solver is None:
         raise ValueError("fields=True needs a mesh, and this surrogate was fitted to a function.")
     require_memory(
@@ -103,7 +104,7 @@ def write_dataset(
         "leave out the Jacobians, or use fewer outputs or threads",
     )
     state = model_state(model)
-    settings = {"n": n_samples, "seed": recipe.seed, "variables": list(recipe.dimensions)}
+    settings = {"n": n_samples, "seed": seed, "variables": list(recipe.dimensions)}
     identity = fingerprint(state | settings | ({} if noise is None else {"noise": noise}))
 
     target, partial = Path(path).resolve(), partial_path(path)
@@ -116,7 +117,7 @@ def write_dataset(
                 remedy = "delete it" if found.is_dir() else "pass overwrite=True (--overwrite)"
                 raise ValueError(f"{objection} Choose another path, or {remedy}.")
         if objections.get(partial, "absent") is not None:
-            lay_out(partial, recipe, n_samples, state, identity)
-        _fill(partial, recipe, n_samples, executor, progress)
+            lay_out(partial, recipe, state, identity)
+        _fill(partial, recipe, executor, progress)
         publish(partial, target)
         return Dataset(path)

@@ -19,7 +19,6 @@ from .warmup import WarmedUp, WarmUp, starting_points
 
 Move = tuple[Array, Array, Transition]  # the chains' points, their log-densities, and what happened
 
-_UNSCREENED_EVERY = 50
 _SETTLING = 20  # screened moves that take the chains from the surrogate's posterior to the true one
 _MOSTLY_JUMPS, _LOCAL_STEPS = 0.3, 8  # where jumps pass this often, short trajectories are enough
 
@@ -47,7 +46,6 @@ def _direct_moves(
 def _screened_moves(
     truth: LogPosterior, screen: Screen, jumps: Jumps | None, rng: np.random.Generator
 ) -> Iterator[Move]:
-    """Now and then the solver steers, so no chain sticks in a tail that the surrogate misses."""
     chains, tuning = screen.warmed.chains, screen.warmed.tuning
     exact = truth(chains.y)
     for move in itertools.count(1):
@@ -56,7 +54,7 @@ def _screened_moves(
             jumped = passes((at_end := truth(y)) - exact + log_ratio, rng)
             chains = chains.replaced(jumped, Chains.at(screen.density, y))
             exact = np.where(jumped, at_end, exact)
-        if move % _UNSCREENED_EVERY == 0 and has_derivatives(truth.model):
+        if move % screen.unscreened_every == 0 and has_derivatives(truth.model):
             true_chains, transition = hmc_move(truth, Chains.at(truth, chains.y), tuning, rng)
             chains, exact = Chains.at(screen.density, true_chains.y), true_chains.log_density
         else:

@@ -47,7 +47,9 @@ def climb(density: LogPosterior, y: Array, means: Array, iterations: int) -> tup
         # On a curved ridge a straight step leaves the crest: add the step that returns to it.
         bend = np.nan_to_num(reached - linear, posinf=0, neginf=0)
         back = _damped_steps(slopes[active], bend, 0 * offsets, damping[active])
-        bent = (np.vecdot(bend, bend) > promised) & (np.vecdot(back, back) < np.vecdot(steps, steps))
+        bent = (np.vecdot(bend, bend) > promised) & (
+            np.vecdot(back, back) < np.vecdot(steps, steps)
+        )
         if bent.any():
             trial[bent] += back[bent]
             reached[bent] = density.residuals(trial[bent])
@@ -77,7 +79,7 @@ def _polished(density: LogPosterior, peak: LowRankGaussian) -> LowRankGaussian:
 
 
 def _distinct(y: Array, height: Array, slopes: Array) -> list[LowRankGaussian]:
-    """Return the Laplace approximations at the climbs' ends that differ and matter, highest first."""
+    """Return Laplace approximations at the points that differ and matter, the highest first."""
     peaks: list[LowRankGaussian] = []
     masses: list[float] = []
     for i in np.argsort(-height)[: np.count_nonzero(np.isfinite(height))]:

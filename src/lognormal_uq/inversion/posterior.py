@@ -17,6 +17,7 @@ from .netcdf import read_posterior, write_posterior
 from .noise import Observations
 
 RHAT_LIMIT, ESS_LIMIT = 1.05, 100
+_LONG_MOVE = 120  # steps
 _SHIFT_LIMIT = 0.5  # in posterior standard deviations
 _ERROR_LIMIT, _MISFIT_LIMIT = 1.0, 3.0  # in units of the noise
 _METHODS = {
@@ -111,15 +112,17 @@ class Posterior:
         """The reasons, if any, not to trust the draws."""
         found = []
         if not self.mixed:
+            steps = self.stats["n_steps"].mean() / self.run.thin
+            remedy = "max_steps" if steps > _LONG_MOVE else "draws"
             found.append(
                 f"The chains have not mixed: the largest R-hat is {self.rhat.max():.3f} (limit "
                 f"{RHAT_LIMIT}) and the smallest effective sample size {self.ess.min():.0f} (limit "
-                f"{ESS_LIMIT}). Do not rely on these draws; raise draws or thin."
+                f"{ESS_LIMIT}). Do not rely on these draws; raise {remedy}, or thin."
             )
-        if self.run.peaks > 1 and not self.mixed:
+        if self.run.peaks > 1 and (len(self.samples) == 1 or not self.mixed):
             found.append(
-                f"The posterior has at least {self.run.peaks} peaks. Chains were started at each, "
-                "so the share of draws near a peak need not be its probability."
+                f"The posterior has at least {self.run.peaks} peaks. Unless several chains agree, "
+                "the share of draws near a peak need not be its probability."
             )
         error, shift = self.run.surrogate_error, self.run.surrogate_shift
         if self.run.method == "surrogate" and (error > _ERROR_LIMIT or shift > _SHIFT_LIMIT):

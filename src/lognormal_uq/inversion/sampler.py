@@ -77,7 +77,7 @@ def invert(
     noise_std: a number, or one for each output like `data`. For correlated noise give
         `noise_covariance`, (n_outputs, n_outputs), instead.
     draws, chains: each chain keeps `draws` states after its warm-up, one from every `thin` moves.
-        Without `draws` it keeps 500, and a run that mixes slowly is repeated once, with more thinning.
+        Without `draws` it keeps 500, and repeats a run that mixes slowly with a larger `thin`.
     exact: for a surrogate. True samples the posterior of its `.model`; the surrogate only screens
         proposals, and is refitted near the posterior if it is too coarse there. False samples the
         surrogate's own posterior and measures the surrogate's error under it.
@@ -89,7 +89,11 @@ def invert(
     Warns if the result should not be trusted, as when the chains have not mixed.
     """
     given = LogPosterior(model, data, noise_std, noise_covariance)
-    shape = (count(chains, "chains"), _DRAWS if draws is None else count(draws, "draws", 4), given.n_modes)
+    shape = (
+        count(chains, "chains"),
+        _DRAWS if draws is None else count(draws, "draws", 4),
+        given.n_modes,
+    )
     thin, max_steps = count(thin, "thin"), count(max_steps, "max_steps")
     default_warmup = max(100, 2400 // max(shape[0], 4), shape[1] * thin // 10)
     n_moves = default_warmup if warmup is None else count(warmup, "warmup", 20)

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Array
 from .density import LogPosterior, log_density
 from .diagnostics import spread_out
-from .hmc import Chains, Transition, Tuning, hmc_move
+from .hmc import TURN, Chains, Transition, Tuning, hmc_move
 from .jumps import passes
 from .local_fit import fit_near
 from .mixture import acceptance
@@ -17,18 +17,26 @@ from .warmup import WarmedUp, WarmUp, starting_points
 
 _PROBES = 128  # solves for each check of a surrogate
 _EXTRA_STEPS = 1.5
-_GOOD, _FAIR, _USEFUL = 0.85, 0.6, 0.35  # shares of the screened proposals that the solver accepts
+_GOOD, _FAIR, _USEFUL = 0.85, 0.6, 0.5  # shares of the screened proposals that the solver accepts
 _LONG_RUN = 10_000  # moves of all chains that repay the refit of a fair surrogate
+_CELLS_OF_A_FITTED_SOLVE = 400_000  # fitting one more sample takes as long as solving on this mesh
+_CELLS_OF_A_FUNCTION = 30_000  # what a model without a mesh is taken to cost
 _HOPELESS = 3.0  # the length of the error vector, in units of the noise
 
 
 @dataclass(frozen=True)
 class Screen:
-    """A surrogate's density, the chains warmed up on it, and where it came from."""
+    """A surrogate's density, the chains warmed up on it, and the solver's acceptance rate."""
 
     density: LogPosterior
     warmed: WarmedUp
+    rate: float
     refitted: bool
+
+    @property
+    def unscreened_every(self) -> int:
+        """The moves after which the solver steers one, lest a chain stick where the screen errs."""
+        return round(0.65 / max(1 - self.rate, 0.114) ** 2)
 
 
 def screened_move(
@@ -44,8 +52,10 @@ def screened_move(
     The move on `screen` is reversible, so accepting it with probability min(1, w' / w), where
     w = truth / screen, gives detailed balance for `truth` whatever the surrogate's error.
     """
-    # Steps on the surrogate are cheap: a few more keep it from wasting the chain's turn.
-    tuning = replace(tuning, step=1 / (1 / tuning.step + _EXTRA_STEPS / tuning.duration))
+    # Steps on the surrogate are cheap: finer ones waste fewer turns, and more suit wide directions.
+    step = 1 / (1 / tuning.step + _EXTRA_STEPS / tuning.duration)
+    duration = tuning.duration * min(tuning.duration / TURN, 1.4)
+    tuning = replace(tuning, step=step, duration=duration)
     proposed, transition = hmc_move(screen, chains, tuning, rng)
     proposed_exact = exact.copy()
     if (moved := transition.accepted).any():
@@ -72,10 +82,24 @@ def surrogate_errors(truth: LogPosterior, screen: LogPosterior, y: Array) -> tup
     return np.sqrt(np.mean((exact - approximate) ** 2, axis=0)), float(shift)
 
 
-def _acceptance(truth: LogPosterior, screen: Screen) -> float:
-    """Predict the solver's acceptance rate from draws of `screen`."""
-    y = spread_out(screen.warmed.draws, _PROBES)
-    return acceptance(truth(y) - screen.density(y))
+def _agreement(sampled: LogPosterior, other: LogPosterior, draws: Array) -> float:
+    """Predict the solver's acceptance rate from draws of either density.
+
+    Each side's draws miss what only the other covers, so the lower of the two figures counts.
+    """
+    y = spread_out(draws, _PROBES)
+    return acceptance(other(y) - sampled(y))
+
+
+def _refit_solves(truth: LogPosterior, tuning: Tuning, total_moves: int) -> int:
+    """Return a budget that takes about an eighth of the time of a run on the solver alone.
+
+    Times are estimated, not measured, so that the seed decides the draws.
+    """
+    modes = getattr(truth.model, "kl_modes", None)
+    cells = _CELLS_OF_A_FUNCTION if modes is None else modes.mesh.nelements
+    direct_solves = total_moves * min(tuning.duration / tuning.step, tuning.max_steps)
+    return int(np.clip(direct_solves * cells / (8 * _CELLS_OF_A_FITTED_SOLVE), 192, 1024))
 
 
 def warm_up_screened(
@@ -92,19 +116,21 @@ def warm_up_screened(
     If both would have most proposals rejected, return chains warmed up on `truth`. `total_moves`,
     the length of the run to come over all chains, decides what a refit may cost.
     """
-    best, rate = None, 0.0
+    best = None
     probes = starting_points(truth, [warm_up.laplace], _PROBES // 2, warm_up.rng)
     if np.linalg.norm(surrogate_errors(truth, surrogate, probes)[0]) < _HOPELESS:
-        best = Screen(surrogate, warm_up.run(surrogate, y, tuning, n_moves), refitted=False)
-        rate = _acceptance(truth, best)
-        if rate >= (_GOOD if total_moves >= _LONG_RUN else _FAIR):
+        warmed = warm_up.run(surrogate, y, tuning, n_moves)
+        best = Screen(surrogate, warmed, _agreement(surrogate, truth, warmed.draws), refitted=False)
+        if best.rate >= (_GOOD if total_moves >= _LONG_RUN else _FAIR):
             return best
-    # A poor surrogate cannot say where to fit.
-    located = best.warmed if best and rate >= _FAIR else warm_up.run(truth, y, tuning, n_moves // 4)
+    is_fair = best is not None and best.rate >= _FAIR  # a poor surrogate cannot say where to fit
+    located = warmed if is_fair else warm_up.run(truth, y, tuning, n_moves // 4)
     y, tuning = located.chains.y, located.tuning
-    solves, seed = min(max(total_moves // 64, 192), 1024), int(warm_up.rng.integers(2**62))
-    if (local := fit_near(truth, tuning.reference, located.draws, solves, seed)) is not None:
-        refit = Screen(local, warm_up.run(local, y, tuning, n_moves), refitted=True)
-        if (refit_rate := _acceptance(truth, refit)) > rate:
-            best, rate = refit, refit_rate
-    return best if best and rate >= _USEFUL else warm_up.run(truth, y, tuning, n_moves)
+    solves, seed = _refit_solves(truth, tuning, total_moves), int(warm_up.rng.integers(2**62))
+    local = fit_near(truth, tuning.reference, located.draws, solves, seed)
+    if local is not None and (rate := _agreement(truth, local, located.draws)) >= _USEFUL:
+        warmed = warm_up.run(local, y, tuning, n_moves)
+        rate = min(_agreement(local, truth, warmed.draws), 1.0 if is_fair else rate)
+        if best is None or rate > best.rate:
+            best = Screen(local, warmed, rate, refitted=True)
+    return best if best and best.rate >= _USEFUL else warm_up.run(truth, y, tuning, n_moves)
