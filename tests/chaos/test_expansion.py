@@ -62,6 +62,9 @@ def test_mapped_derivatives_match_finite_differences():
     jacobians = central_differences(mapped, y)
     assert_allclose(mapped.jacobian(y), jacobians, atol=1e-7)
     assert_allclose(mapped.value_and_vjp(y, w)[1], np.einsum("nk,nkj->nj", w, jacobians), atol=1e-6)
+    precision, data = np.eye(4) + 0.3, mapped(y) - w
+    expected = np.einsum("nk,nkj->nj", w @ precision, jacobians)
+    assert_allclose(mapped.value_and_misfit_gradient(y, data, precision)[1], expected, atol=1e-6)
 
 
 def test_large_batches_do_not_depend_on_threads():

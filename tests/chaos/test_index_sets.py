@@ -21,11 +21,17 @@ def test_the_weighted_set_is_that_of_its_formula(b, eps):
     box = np.array(list(itertools.product(range(9), repeat=len(b))))
     c = np.where(box > 0, np.maximum(1, K * np.power(b, p - 1)) ** 2 * box**r, 1).prod(axis=1)
     found = rows(lq.weighted_set(b, eps=eps, p=p, r=r, K=K))
-    assert set(map(tuple, box[c * eps < 1 - 1e-6])) <= found <= set(map(tuple, box[c * eps < 1 + 1e-6]))
+    assert (
+        set(map(tuple, box[c * eps < 1 - 1e-6]))
+        <= found
+        <= set(map(tuple, box[c * eps < 1 + 1e-6]))
+    )
 
 
 def test_the_analytic_set_is_a_box():
-    assert rows(lq.analytic_set([1, 2, 9], np.exp(-3.1))) == set(itertools.product(range(10), range(3), [0]))
+    assert rows(lq.analytic_set([1, 2, 9], np.exp(-3.1))) == set(
+        itertools.product(range(10), range(3), [0])
+    )
 
 
 def test_sets_that_are_too_large_are_refused():
@@ -55,11 +61,15 @@ def test_the_design_acts_like_its_dense_matrix(seed, n):
         matrix = dense ** (1 + squared)
         product = design.apply(c, squared).transpose(0, 2, 1).reshape(-1, 4)[:n]
         assert_allclose(product, c @ matrix, atol=1e-9)
-        assert_allclose(design.transpose(to_lanes(v), squared), np.einsum("ntm,nm->t", matrix, v), atol=1e-9)
+        assert_allclose(
+            design.transpose(to_lanes(v), squared), np.einsum("ntm,nm->t", matrix, v), atol=1e-9
+        )
 
 
 def test_weighted_tail_samples_give_gaussian_moments():
-    q = TailMixture(np.array([0.3, 0.7]), np.array([[0, 0], [1.0, 0]]), np.array([[1, 1], [2.0, 1.5]]))
+    q = TailMixture(
+        np.array([0.3, 0.7]), np.array([[0, 0], [1.0, 0]]), np.array([[1, 1], [2.0, 1.5]])
+    )
     y = q.place(np.random.default_rng(0).standard_normal((400_000, 2)))
     weights = q.weights(y)
     assert weights.max() <= 1 / 0.3

@@ -30,7 +30,9 @@ def test_lognormal_outputs_have_their_closed_forms(size):
     shares = np.array([*a**2, a[:3] @ a[:3], a[3:] @ a[3:]])
     first = np.expm1(shares) / np.expm1(size**2)
     total = 1 - np.expm1(size**2 - shares) / np.expm1(size**2)
-    modes, groups = (statistics.sobol_indices(g, moments, x) for x in (None, [range(3), range(3, 50)]))
+    modes, groups = (
+        statistics.sobol_indices(g, moments, x) for x in (None, [range(3), range(3, 50)])
+    )
     assert_allclose(np.hstack([modes.first, groups.first])[0], first, atol=2e-3)
     assert_allclose(np.hstack([modes.total, groups.total])[0], total, atol=2e-3)
     q = np.array([1e-4, 0.05, 0.5, 0.99])
@@ -45,7 +47,9 @@ def test_curved_exponents_match_tensor_quadrature():
     g = mapped(indices, np.column_stack([c, c[:, 0]]), [1, -1, 0])
     x, w = hermegauss(60)
     w /= w.sum()
-    values = g(np.stack(np.meshgrid(x, x, x, indexing="ij"), -1).reshape(-1, 3)).reshape(60, 60, 60, 3)
+    values = g(np.stack(np.meshgrid(x, x, x, indexing="ij"), -1).reshape(-1, 3)).reshape(
+        60, 60, 60, 3
+    )
     mean = np.einsum("ijko,i,j,k->o", values, w, w, w)
     values -= mean
     covariance = np.einsum("ijko,ijkp,i,j,k->op", values, values, w, w, w)
@@ -54,7 +58,9 @@ def test_curved_exponents_match_tensor_quadrature():
     for axis in range(3):
         others = np.tensordot(w, values, (0, axis))
         total.append(1 - np.einsum("ijo,i,j->o", others**2, w, w) / variance)
-        first.append(w @ np.einsum("ijko,j,k->io", np.moveaxis(values, axis, 0), w, w) ** 2 / variance)
+        first.append(
+            w @ np.einsum("ijko,j,k->io", np.moveaxis(values, axis, 0), w, w) ** 2 / variance
+        )
 
     moments = statistics.moments(g)
     assert_allclose([moments.mean[:2], moments.variance[:2]], [mean[:2], variance[:2]], rtol=1e-3)

@@ -34,5 +34,8 @@ def square():
 @pytest.fixture(scope="session")
 def fitted(square):
     """Two heads and a flow, with a network."""
-    observable = [lq.PointValues([[0.5, 0.5], [0.25, 0.7]], ["A", "B"]), lq.Outflow(lambda x: x[0] == 0)]
+    observable = [
+        lq.PointValues([[0.5, 0.5], [0.25, 0.7]], ["A", "B"]),
+        lq.Outflow(lambda x: x[0] == 0),
+    ]
     return lq.fit_surrogate(square, observable, tol=5e-3)

@@ -82,17 +82,20 @@ def test_the_seed_alone_fixes_the_result(square):
 
 
 def test_more_solves_help(square, true_errors):
-    fits = [lq.fit_surrogate(square, CENTRE, tol=0, max_solves=n, activation=None) for n in (4, 16, 64, 256)]
+    fits = [
+        lq.fit_surrogate(square, CENTRE, tol=0, max_solves=n, activation=None)
+        for n in (4, 16, 64, 256)
+    ]
     errors = np.concatenate([true_errors(s, s.model, 12) for s in fits])
     assert errors[0] < 1 and (errors[1:] < errors[:-1] / 2).all()
 
 
-@pytest.mark.parametrize("sigma", [0.1, 2.0])
-def test_the_interval_holds_the_true_error(sigma, true_errors):
-    modes = study(Problem(1, 32, 10, 3.0, 0.2, sigma, "centre"))[0]
+@pytest.mark.parametrize(("sigma", "tol"), [(0.1, 1e-4), (1.0, 1e-3), (2.0, 3e-2)])
+def test_the_interval_holds_the_true_error(sigma, tol, true_errors):
+    modes = study(Problem(1, 32, 10, 4.0, 0.2, sigma, "centre"))[0]
     inside, widths = 0, []
     for seed in range(20):
-        s = lq.fit_surrogate(modes, lq.PointValues([[0.3]]), tol=0, max_solves=32, seed=seed, activation=None)
+        s = lq.fit_surrogate(modes, lq.PointValues([[0.3]]), tol=tol, seed=seed, activation=None)
         low, high = s.report.error_interval
         inside += low <= true_errors(s, s.model, 10, n=50_000)[0] <= high
         widths.append(high / low)
@@ -108,7 +111,7 @@ def test_a_spent_budget_warns_and_keeps_the_best(square, true_errors):
 
 def test_noise_ends_the_fit_early():
     rng = np.random.default_rng(0)
-    with pytest.warns(lq.ConvergenceWarning, match="did not lower"):
+    with pytest.warns(lq.ConvergenceWarning, match="hardly lowered"):
         s = lq.fit_chaos(lambda y: y[:, 0] + 0.1 * rng.normal(size=len(y)), [1, 1], tol=1e-3)
     assert s.report.solves < 5000
     assert_allclose(s.report.error, 0.1, rtol=0.25)
@@ -125,7 +128,9 @@ def test_a_kink_converges_slowly_and_honestly(true_errors):
 
 def test_a_given_set_is_kept_and_gives_the_known_coefficients():
     k = np.arange(16)
-    s = lq.fit_chaos(np.exp, [1.0], indices=k[:, None], tol=0, max_solves=2000, transform="none", activation=None)
+    s = lq.fit_chaos(
+        np.exp, [1.0], indices=k[:, None], tol=0, max_solves=2000, transform="none", activation=None
+    )
     assert_array_equal(s.latent_chaos.indices.toarray()[:, 0], k)
     c = s.latent_chaos.coefficients[:, 0] * s.output_map.scale + (k == 0) * s.output_map.offset
     assert_allclose(c, np.exp(0.5) / np.sqrt(factorial(k)), atol=1e-6)
@@ -170,7 +175,9 @@ def test_cost_follows_the_rank_of_many_outputs(gradients, true_errors):
         slopes = np.stack([y[:, [1, 0, 2]] * [1, 1, 0], y * [0, 0, 2]], axis=1)
         return g(y), mixing.T @ slopes
 
-    s = lq.fit_chaos(g, np.ones(3), value_and_jacobian=both if gradients else None, tol=1e-6, activation=None)
+    s = lq.fit_chaos(
+        g, np.ones(3), value_and_jacobian=both if gradients else None, tol=1e-6, activation=None
+    )
     assert s.latent_chaos.n_outputs == 2 and true_errors(s, g, 3).max() < 1e-6
 
 

@@ -48,7 +48,7 @@ def over_samples(
         and y.flags.carray
     ):
         rows, single = as_samples(y, dim)
-        y = np.require(rows[0] if single else rows, requirements="CAW")
+        y = np.require(rows[0] if single else rows, requirements=["C", "A", "W"])
     try:
         if y.ndim == 1:
             return tuple([part[0] for part in function(y[None], slice(0, 1))])

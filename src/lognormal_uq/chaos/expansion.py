@@ -105,11 +105,16 @@ class HermiteChaos:
         varying = self._varying
         return varying.T @ varying
 
+    def single_mode_coefficients(self, degree: int) -> Array:
+        """Return the coefficients of H_degree(y_j) alone, as (n_outputs, dim)."""
+        alone = np.diff(self.indices.indptr) == 1
+        rows = np.flatnonzero(alone & (self.indices.sum(axis=1) == degree))
+        return (self.indices[rows].T @ self.coefficients[rows]).T / degree
+
     @property
     def mean_jacobian(self) -> Array:
-        """E df/dy, which is the coefficients of the linear terms, as (n_outputs, dim)."""
-        linear = np.flatnonzero(self.indices.sum(axis=1) == 1)
-        return (self.indices[linear].T @ self.coefficients[linear]).T
+        """E df/dy, (n_outputs, dim)."""
+        return self.single_mode_coefficients(1)
 
     def sobol(self, groups: Groups | None = None) -> SobolIndices:
         """Return the Sobol indices of each mode, or of each group (a list of mode numbers)."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, IntArray, finite
+from ..core.arrays import Array, IntArray
+from ..core.weights import Weights, given_weights, misfit_weights
 from . import kernels
 from .batches import over_samples
 from .expansion import HermiteChaos
@@ -40,22 +43,29 @@ class MappedChaos:
         """Return the Jacobians (n, n_outputs, n_modes)."""
         return self.value_and_jacobian(y)[1]
 
-    def value_and_vjp(self, y: ArrayLike, w: ArrayLike) -> tuple[Array, Array]:
-        """Return the values and w^T J, (n, n_modes), for w of shape (n, n_outputs) or (n_outputs,)."""
-        weights = finite(w, "w")
-        shape = (len(np.atleast_2d(y)), self.n_outputs)
-        if weights.shape not in (shape, shape[1:]):
-            raise ValueError(f"w has shape {weights.shape}; pass {shape} or {shape[1:]}.")
-        weights = np.broadcast_to(weights, shape)
+    def _products(self, y: ArrayLike, weights: Weights) -> tuple[Array, Array]:
+        """Return the values and w^T J."""
 
         def piece(y: Array, rows: slice) -> tuple[Array, Array]:
             z = self.latent_chaos.sweep(y, kernels.VALUES)[0]
-            values, latent = self.output_map.pull_back(z, weights[rows])
+            values, latent = self.output_map.pull_back(z, partial(weights, rows))
             return values, self.latent_chaos.sweep(y, kernels.VJP, latent)[1][:, 0]
 
         work = 3 * self.latent_chaos.work + 64 * self.n_outputs
         values, products = over_samples(piece, y, self.n_modes, work)
         return values, products
+
+    def value_and_vjp(self, y: ArrayLike, w: ArrayLike) -> tuple[Array, Array]:
+        """Return the values and w^T J, (n, n_modes), for w (n, n_outputs) or (n_outputs,)."""
+        return self._products(y, given_weights(w, (len(np.atleast_2d(y)), self.n_outputs)))
+
+    def value_and_misfit_gradient(
+        self, y: ArrayLike, data: ArrayLike, precision: ArrayLike
+    ) -> tuple[Array, Array]:
+        """Return G and J^T precision (G - data), for a precision matrix or its diagonal."""
+        return self._products(
+            y, misfit_weights(data, precision, (len(np.atleast_2d(y)), self.n_outputs))
+        )
 
     def coefficients(self, outputs: IntArray) -> Array:
         """Return the coefficients (n_terms, len(outputs)) of t - offset, before any exp."""
@@ -71,12 +81,19 @@ class MappedChaos:
         mean = output_map.offset + output_map.scale * output_map.mix(chaos.mean)
         return mean, output_map.scale**2 * variance
 
+    def single_mode_coefficients(self, degree: int) -> Array:
+        """Return the coefficients of H_degree(y_j) alone in each t, (n_outputs, n_modes)."""
+        latent = self.latent_chaos.single_mode_coefficients(degree)
+        return (self.output_map.scale * self.output_map.mix(latent.T)).T
+
     def linear_slopes(self) -> Array:
         """Return E dt/dy, (n_outputs, n_modes)."""
-        return (self.output_map.scale * self.output_map.mix(self.latent_chaos.mean_jacobian.T)).T
+        return self.single_mode_coefficients(1)
 
     def ranking(self) -> IntArray:
         """Return the modes by falling share in the nonlinear terms."""
         indices = self.latent_chaos.indices
         energy = (self.latent_chaos.coefficients**2).sum(axis=1)
-        return np.argsort(-(energy * np.where(indices.sum(axis=1) > 1, 1, 1e-3)) @ indices, kind="stable")
+        return np.argsort(
+            -(energy * np.where(indices.sum(axis=1) > 1, 1, 1e-3)) @ indices, kind="stable"
+        )

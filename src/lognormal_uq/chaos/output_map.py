@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -101,7 +102,7 @@ class OutputMap:
         return values
 
     def _slopes(self, z: Array) -> tuple[Array, list[tuple[slice, Array]]]:
-        """Return G, and for each part of z the derivative of G by what it adds to z @ components."""
+        """Return G, and its derivative by what each part of z adds to z @ components."""
         t = self.offset + self.scale * self._mixed(z)
         values = self.apply(z.copy())
         inside = (self.lower <= t) & (t <= self.upper)
@@ -114,14 +115,18 @@ class OutputMap:
     def push_forward(self, z: Array, dz: Array) -> tuple[Array, Array]:
         """Return G and dG/dy, given z (n, n_latent) and dz/dy (n, n_latent, dim)."""
         values, slopes = self._slopes(z)
-        parts = [dz if self.components is None else self.components[rows].T @ dz[:, rows] for rows, _ in slopes]
+        parts = [
+            dz if self.components is None else self.components[rows].T @ dz[:, rows]
+            for rows, _ in slopes
+        ]
         for part, (_, slope) in zip(parts, slopes, strict=True):
             part *= slope[:, :, None]
         return values, sum(parts[1:], parts[0])
 
-    def pull_back(self, z: Array, w: Array) -> tuple[Array, Array]:
-        """Return G and w^T dG/dz, (n, n_latent), for weights w (n, n_outputs)."""
+    def pull_back(self, z: Array, weigh: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """Return G and w^T dG/dz, (n, n_latent), for weights w = weigh(G)."""
         values, slopes = self._slopes(z)
+        w = weigh(values)
         if self.components is None:
             return values, w * slopes[0][1]
         return values, np.hstack([w * slope @ self.components[rows].T for rows, slope in slopes])

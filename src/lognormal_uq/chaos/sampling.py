@@ -37,7 +37,7 @@ class TailMixture:
         return cls(shares / shares.sum(), np.concatenate(shifts), np.concatenate(widths))
 
     def place(self, gaussians: Array) -> Array:
-        """Turn rows of standard Gaussians into samples, spreading the parts evenly over the rows."""
+        """Turn rows of standard Gaussians into samples, with the parts spread evenly."""
         position = (0.5 + _GOLDEN * np.arange(len(gaussians))) % 1
         part = np.searchsorted(self.shares.cumsum()[:-1], position)
         return self.shifts[part] + self.widths[part] * gaussians

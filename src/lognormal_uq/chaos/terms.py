@@ -54,7 +54,8 @@ def as_indices(indices: Any) -> sparse.csr_array:
     first = first_rows(from_indices(matrix))
     if (repeats := np.flatnonzero(first != np.arange(len(first)))).size:
         raise ValueError(
-            f"rows {first[repeats[0]]} and {repeats[0]} of indices are the same term; list each once."
+            f"rows {first[repeats[0]]} and {repeats[0]} of indices are the same term; "
+            "list each once."
         )
     return matrix
 
@@ -207,7 +208,8 @@ def lowered(terms: Terms, columns: IntArray) -> Terms:
 
 def mode_sums(terms: Terms, values: Array, dim: int) -> Array:
     """Return sum_nu nu_j values_nu for each mode j."""
-    return np.bincount(modes_of(terms).ravel(), (degrees_of(terms) * values[:, None]).ravel(), dim)
+    weights = (degrees_of(terms) * values[:, None]).ravel()
+    return np.asarray(np.bincount(modes_of(terms).ravel(), weights, dim), float)
 
 
 def total_degrees(terms: Terms) -> IntArray:

@@ -82,7 +82,9 @@ def _grow(
         while s + 1 < rows.shape[1] and rows[t, s + 1] > 0:
             f = rows[t, s]
             slot = unit_key((np.int64(q) << 32) + f) & mask
-            while slots[slot] and (links[slots[slot], _PARENT] != q or links[slots[slot], _FACTOR] != f):
+            while slots[slot] and (
+                links[slots[slot], _PARENT] != q or links[slots[slot], _FACTOR] != f
+            ):
                 slot = (slot + np.uint64(1)) & mask
             if not slots[slot]:
                 new, n_nodes = n_nodes, n_nodes + 1

@@ -16,10 +16,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 from .arrays import Array
+
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, the typing context
 
 
 class Vector(types.Type):

@@ -14,12 +14,12 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.memory import available_bytes, require_memory
 from ..core.threads import spans, thread_count, thread_map, threads
+from ..core.weights import Weights
 from ..linalg import LANES, TILE, Solve, Solver, empty_lanes, to_lanes, to_rows
 from ..linalg.modes import contract, exponentials
 from . import kernels
 from .layout import Layout
 from .readout import Readout
-from .weights import Weights
 
 _VECTOR = 8 * LANES
 _FEW_OUTPUTS = 4  # up to this many, a Jacobian is cheaper by points than by nodes

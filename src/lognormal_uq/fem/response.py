@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, IntArray, State, as_samples
 from ..core.memory import require_memory
+from ..core.weights import Weights, as_projection, given_weights, misfit_weights, projection_weights
 from ..fields import KLModes
 from ..linalg import LANES, METHODS
 from .engine import Engine, Job
@@ -25,7 +26,6 @@ from .signs import possible_signs
 from .space import Space
 from .stiffness import stiffness_rule
 from .system import assemble
-from .weights import Weights, as_projection, given_weights, misfit_weights, projection_weights
 
 Observables = Observable | Sequence[Observable]
 

@@ -42,7 +42,11 @@ def _fixed_terms(indices: Any, dim: int) -> sets.Terms | None:
 
 
 def _fit(
-    subject: Subject, options: Options, checkpoint: StrPath | None, executor: Any, progress: bool | None
+    subject: Subject,
+    options: Options,
+    checkpoint: StrPath | None,
+    executor: Any,
+    progress: bool | None,
 ) -> Surrogate:
     if checkpoint is not None:
         return fit_with_checkpoint(subject, options, checkpoint, executor, progress)
@@ -133,7 +137,9 @@ def fit_chaos(
     weights = as_weights(b)
     terms = _fixed_terms(indices, len(weights))
     options = Options(tol, max_solves, test_solves, transform, activation, seed, terms)
-    subject = Subject(as_function(function, value_and_jacobian, len(weights)), weights, names, groups)
+    subject = Subject(
+        as_function(function, value_and_jacobian, len(weights)), weights, names, groups
+    )
     surrogate = _fit(subject, options, checkpoint, executor, progress)
     if warn:
         warn_unless_converged(surrogate.report)
@@ -175,12 +181,18 @@ def fit_samples(
             f"the model has {model.n_modes} modes and {model.n_outputs} outputs, but the samples "
             f"have {dim} and {results.shape[1]}."
         )
-    weights = as_weights(b if b is not None else np.ones(dim) if model is None else model.kl_modes.b)
+    weights = as_weights(
+        b if b is not None else np.ones(dim) if model is None else model.kl_modes.b
+    )
     if len(weights) != dim:
         raise ValueError(f"b has {len(weights)} entries, but y has {dim} columns.")
-    held = min(max(n // 5, 2), 2000) if test_solves is None else count(test_solves, "test_solves", 0)
+    held = (
+        min(max(n // 5, 2), 2000) if test_solves is None else count(test_solves, "test_solves", 0)
+    )
     if held > n - 4:
-        raise ValueError(f"test_solves={held} leaves fewer than 4 of the {n} samples to fit; lower it.")
+        raise ValueError(
+            f"test_solves={held} leaves fewer than 4 of the {n} samples to fit; lower it."
+        )
     options = Options(tol, n - held, held, transform, activation, seed, _fixed_terms(indices, dim))
     subject = Subject(model, weights, names, groups)
     test, training = (

@@ -17,7 +17,9 @@ def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layer
     """Return a network that adds at most a tenth to the chaos's held-out error, and its error."""
     mapped, error = outcome.mapped, outcome.assessment.errors.max()
     allowed = min(1.08 * error, options.tol if outcome.converged else np.inf)
-    tol = float(np.clip(0.3 * (error if np.isfinite(error) else outcome.progress.errors.max()), 1e-11, 0.1))
+    tol = float(
+        np.clip(0.38 * (error if np.isfinite(error) else outcome.progress.errors.max()), 1e-11, 0.1)
+    )
     for attempts_left in (3, 2, 1, 0):
         try:
             layers = compile_layers(mapped.latent_chaos, tol, activation, mapped.output_map)
@@ -38,9 +40,16 @@ def finish(outcome: Outcome, subject: Subject, options: Options) -> dict[str, An
     layers, extras = None, dict[str, Any]()
     if options.activation is not None:
         layers, error = _network(outcome, options, options.activation)
-        extras |= {"network_error": error, "network_size": layers.size, "network_depth": layers.depth}
+        extras |= {
+            "network_error": error,
+            "network_size": layers.size,
+            "network_depth": layers.depth,
+        }
     if subject.is_pde:
-        extras |= {"equation": subject.model.description, "captured": subject.model.kl_modes.captured}
+        extras |= {
+            "equation": subject.model.description,
+            "captured": subject.model.kl_modes.captured,
+        }
     report = Report(
         error=float(assessment.errors.max()),
         error_interval=assessment.worst_interval,

@@ -29,8 +29,8 @@ def warn_unless_converged(report: Report) -> None:
     if report.tol > 0 and not report.converged:
         warnings.warn(
             f"the fit stopped short of tol={report.tol:g}, as {report.reason}: its error is "
-            f"{report.error:.2e}, and may be up to {report.error_interval[1]:.2e}. Raise max_solves "
-            "or tol, or continue with Surrogate.grow.",
+            f"{report.error:.2e}, and may be up to {report.error_interval[1]:.2e}. Raise "
+            "max_solves or tol, or continue with Surrogate.grow.",
             ConvergenceWarning,
             stacklevel=3,
         )
@@ -39,7 +39,9 @@ def warn_unless_converged(report: Report) -> None:
 def reproduces(subject: Subject, y: Array, values: Array) -> bool:
     """Return whether the model gives these values at y."""
     fresh = subject.model(y)
-    return fresh.shape == values.shape and np.allclose(fresh, values, 1e-9, 1e-12 * np.abs(values).max(), True)
+    return fresh.shape == values.shape and np.allclose(
+        fresh, values, 1e-9, 1e-12 * np.abs(values).max(), True
+    )
 
 
 def continues(subject: Subject, record: State) -> bool:
@@ -59,10 +61,24 @@ def run(
     """Fit, continuing from `record` if there is one, and return the `Surrogate`'s arguments."""
     check_executor(executor)
     start = None if record is None else Progress.from_state(record["progress"])
-    total = None if options.tol > 0 else options.max_solves + options.test_solves - (start.solves if start else 0)
-    with distribute(subject.model, executor) as remote, progress_bar(progress, total, "fit", " solves") as bar:
+    total = (
+        None
+        if options.tol > 0
+        else options.max_solves + options.test_solves - (start.solves if start else 0)
+    )
+    with (
+        distribute(subject.model, executor) as remote,
+        progress_bar(progress, total, "fit", " solves") as bar,
+    ):
         oracle = Oracle(subject.model, remote, executor, replay, bar)
-        fit = Fit(options, subject.hints(options.terms), subject.outputs, subject.round_off, replay, oracle)
+        fit = Fit(
+            options,
+            subject.hints(options.terms),
+            subject.outputs,
+            subject.round_off,
+            replay,
+            oracle,
+        )
         try:
             outcome = fit.run(start, subject.n_outputs)
         finally:

@@ -81,7 +81,9 @@ class Report:
             title = "error" if len(shown) == len(self.names) else f"error (the {_LISTED} largest)"
             rows += [("", ""), ("output", title)]
             for i in shown:
-                rows.append((self.names[i], "constant" if self.constant[i] else f"{self.errors[i]:.2e}"))
+                rows.append(
+                    (self.names[i], "constant" if self.constant[i] else f"{self.errors[i]:.2e}")
+                )
         width = max(len(label) for label, _ in rows)
         return "\n".join(f"{label:<{width}}  {text}".rstrip() for label, text in rows)
 
@@ -96,7 +98,7 @@ class Report:
     @classmethod
     def from_state(cls, state: State) -> Report:
         """Invert `state`."""
-        parts = {
+        parts: State = {
             "error_interval": tuple(state["error_interval"].tolist()),
             "history": Round.from_table(state["history"]),
             "held_out": Sample(**state["held_out"]),

@@ -161,15 +161,23 @@ class Surrogate(MappedChaos):
         A surrogate of a plain function needs that `function` again after loading.
         """
         changes = {"tol": tol, "max_solves": max_solves}
-        options = Options.from_state(self.record["options"] | {k: v for k, v in changes.items() if v is not None})
+        options = Options.from_state(
+            self.record["options"] | {k: v for k, v in changes.items() if v is not None}
+        )
         if options.max_solves <= self.report.solves:
             raise ValueError(
                 f"max_solves={options.max_solves:,} leaves no room: it includes the "
                 f"{self.report.solves:,} solves spent so far, so raise it."
             )
-        model = self.model if function is None else as_function(function, value_and_jacobian, self.n_modes)
+        model = (
+            self.model
+            if function is None
+            else as_function(function, value_and_jacobian, self.n_modes)
+        )
         if model is None:
-            raise ValueError("this surrogate holds no model to solve; pass function= as to fit_chaos.")
+            raise ValueError(
+                "this surrogate holds no model to solve; pass function= as to fit_chaos."
+            )
         subject = Subject(model, self.record["b"])
         if function is not None and not continues(subject, self.record):
             raise ValueError("function does not give the values that this surrogate was fitted to.")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, BoolArray, Singles
 from .. import terms as sets
 from ..paper_sets import weighted_terms
 from ..terms import Terms
@@ -17,15 +17,15 @@ from .design import Design, Points
 from .features import features
 from .neighbourhood import survey
 from .overlap import overlaps
-from .knobs import K
 
 _FIRST_PARENTS = 100
+_LESSON_TERMS = 1000
 _MAX_NEIGHBOURS = 2**23
 
 
 @dataclass(frozen=True, eq=False)
 class Hints:
-    """The weights b; the modes at some points (dim, n_points), or none; any set fixed by the user."""
+    """The weights b; the modes at some points (dim, n_points), or none; any fixed set."""
 
     b: Array
     shapes: Array
@@ -42,7 +42,7 @@ class Hints:
         return np.sqrt((self.shapes**2).mean(axis=1)) + 1e-100
 
     @cached_property
-    def unit_shapes(self) -> Array:
+    def unit_shapes(self) -> Singles:
         """The modes over their norms, in float32."""
         return (self.shapes / self.norms[:, None]).astype(np.float32)
 
@@ -74,8 +74,11 @@ class Component:
     """The degrees of freedom with the choice of terms counted, over those without."""
     squared_error: float
     parents: Terms
+    """The terms whose forward neighbours the next round looks at."""
     expected: Array
+    """The level that is forecast for each parent's neighbours."""
     slopes: Array
+    """With `shares`, the parameters of the learnt prior."""
     shares: Array
 
     @property
@@ -105,7 +108,7 @@ def start(points: Points, targets: Array, hints: Hints) -> Component:
     """Return the fit of the linear terms, or of the fixed set, to targets (blocks, rows, W)."""
     mean = points.mean(targets)
     spread = _floored(points.mean((targets - mean[:, None]) ** 2))
-    share = hints.b**2 / (hints.b @ hints.b) + K.uni0 / len(hints.b) * (len(mean) == 1)
+    share = hints.b**2 / (hints.b @ hints.b) + (len(mean) == 1) * 1e-3 / len(hints.b)
     if len(mean) > 1:
         energy = mean[1:] ** 2 + spread[1:]
         share = 0.01 * share + energy / energy.sum()
@@ -118,8 +121,18 @@ def start(points: Points, targets: Array, hints: Hints) -> Component:
     parents = hints.first_parents if hints.fixed is None else hints.fixed
     variances = np.where(terms[:, 0] > 0, 10 * size(terms), 1e6)
     blank = Component(
-        terms, 0 * variances, variances, variances, 0.3 * spread, spread, 1.0, np.inf,
-        parents, size(parents), prior.SLOPES, prior.SHARES,
+        terms=terms,
+        c=0 * variances,
+        prior_variances=variances,
+        uncertainty=variances,
+        noise=0.3 * spread,
+        variances=spread,
+        selection=1.0,
+        squared_error=np.inf,
+        parents=parents,
+        expected=size(parents),
+        slopes=prior.SLOPES,
+        shares=prior.SHARES,
     )
     return absorb(blank, points, targets)
 
@@ -139,7 +152,7 @@ def absorb(old: Component, points: Points, targets: Array) -> Component:
         prior_variances=old.prior_variances[order],
         uncertainty=uncertainty,
         variances=variances,
-        squared_error=float(variances[0] * (1 + (old.selection - 1) * leverage) ** K.jump),
+        squared_error=float(variances[0] * (1 + (old.selection - 1) * leverage) ** 2),
     )
 
 
@@ -151,17 +164,38 @@ def _shares(part: Component, energy: Array, b: Array) -> Array:
     else:
         fitted = sets.mode_sums(part.terms, energy, len(b)) / (energy.sum() + 1e-99)
         unseen = 0.1 * (nonlinear.sum() + part.variances[0]) * fitted
-        unseen += part.variances[0] * (b**2 / (b @ b) + K.uni / len(b))  # b may be wrong
+        unseen += part.variances[0] * (b**2 / (b @ b) + 0.02 / len(b))  # b may be wrong
     return (nonlinear + unseen) / (nonlinear + unseen).sum()
 
 
-def _overlaps(part: Component, hints: Hints, share: Array, effort: Effort) -> Array:
-    if not hints.shapes.size or hints.fixed is not None or not K.mom:
+def _overlaps(part: Component, hints: Hints, share: Array, effort: Effort) -> Singles:
+    if not hints.shapes.size or hints.fixed is not None:
         return np.empty((0, 0), np.float32)
     linear = sets.total_degrees(part.terms) == 1
     slopes = sets.mode_sums(part.terms[linear], part.c[linear], len(share)) / hints.norms
-    shapes = hints.unit_shapes[:, :: max(1, round(K.cells / effort.breadth))]
+    shapes = hints.unit_shapes[:, :: max(1, round(4 / effort.breadth))]
     return overlaps(shapes, part.parents, slopes, share)
+
+
+class _Estimates(NamedTuple):
+    """Each term's coefficient z as if it alone had been left out, and the variance of that."""
+
+    z: Array
+    noise: Array
+    level: Array
+    """The variance of the value's equations, then of each derivative's."""
+
+
+def _estimates(
+    old: Component, design: Design, c: Array, precision: Array, residuals: Array, n: int
+) -> _Estimates:
+    """Take one step from c for each term, given the leave-one-out residuals."""
+    level = _floored(np.einsum("bmw,bmw,bmw->m", precision, residuals, residuals) / n)
+    if len(level) == 1:  # with so few equations, the choice of terms hides much of the residual
+        level *= old.squared_error / old.variances[0]
+    precision = precision / level[:, None]
+    noise = 1 / (design.transpose(precision, squared=True) + 1e-100)
+    return _Estimates(c + noise * design.transpose(precision * residuals), noise, level)
 
 
 def refine(
@@ -169,21 +203,24 @@ def refine(
 ) -> Component:
     """Return the fit after one round; an error of `enough` need not be bettered.
 
-    Each fitted term and each candidate gets an estimate z as if it alone had been left out. The
+    Each fitted term and each candidate gets an estimate as if it alone had been left out. The
     prior that is learnt from all of them says how far to shrink each, and so sets the ridge.
     """
     dim, rows, adaptive = points.dim, targets.shape[1], hints.fixed is None
     design = Design(old.terms, points, rows)
-    inflation = ridge.inflation(design, points.weights / old.noise[:, None], old.uncertainty[design.order])
+    weights = points.weights / old.noise[:, None]
+    inflation = ridge.inflation(design, weights, old.uncertainty[design.order])
     residuals = (targets - design.apply(old.c[design.order])) * inflation
     energy = np.where(old.terms[:, 0] > 0, old.c**2, 0.0)
     share = _shares(old, energy, hints.b)
-    hood, productive = survey(points, residuals, share, old.parents, old.expected, old.terms, energy)
+    hood, productive = survey(
+        points, residuals, share, old.parents, old.expected, old.terms, energy
+    )
     overlap = _overlaps(old, hints, share, effort)
 
     allowance = effort.neglect * max(old.variances[0], enough**2)
     terms, fair = old.terms, np.ones(len(old.terms), bool)
-    n_candidates = int(effort.breadth**0.5 * (K.short * len(old.terms) + K.sn * points.n)) + 4 * dim
+    n_candidates = int(effort.breadth**0.5 * (4 * len(old.terms) + 6 * points.n)) + 4 * dim
     negligible = max(allowance / n_candidates, 1e-34)
     if adaptive:
         envelope = search.envelope(hood)
@@ -192,40 +229,48 @@ def refine(
         design = Design(terms, points, rows)
     terms, fair = terms[design.order], fair[design.order]
     c = np.append(old.c, np.zeros(len(terms) - len(old.c)))[design.order]
+    z, noise, level = _estimates(old, design, c, points.weights / inflation, residuals, points.n)
 
-    precision = points.weights / inflation
-    level = _floored(np.einsum("bmw,bmw,bmw->m", precision, residuals, residuals) / points.n)
-    level *= (old.squared_error / old.variances[0]) ** (K.nm if rows > K.few2 else 1)
-    precision /= level[:, None]
-    noise = 1 / (design.transpose(precision, squared=True) + 1e-100)
-    z = c + noise * design.transpose(precision * residuals)
     constant = terms[:, 0] == 0
     x = features(terms, np.where(constant, 0.0, c**2), noise, hood, overlap)
     lesson = np.flatnonzero(fair & ~constant)
-    lesson = lesson[:: len(lesson) // int(K.train * effort.breadth) + 1]
-    slopes, shares = prior.learn(old.slopes, old.shares, x[lesson], z[lesson], noise[lesson], K.passes)
+    lesson = lesson[:: len(lesson) // int(_LESSON_TERMS * effort.breadth) + 1]
+    slopes, shares = prior.learn(old.slopes, old.shares, x[lesson], z[lesson], noise[lesson])
     lost, response = prior.posterior(slopes, shares, x, z, noise)
     lost[constant] = 1e-12
     energy = np.where(constant, 0.0, ((1 - lost) * z) ** 2)
 
     parents, expected = old.parents, old.expected
     if adaptive:
-        keep = _worth_keeping(np.where(lost < 0.98, energy, 0.0), allowance, effort.max_terms) | constant
-        terms, c, noise, lost, response, energy = (a[keep] for a in (terms, c, noise, lost, response, energy))
-        wanted = K.pmul * productive + K.pt * len(terms) / (dim + 32) + K.pn * points.n + _FIRST_PARENTS
-        n_parents = min(int(effort.breadth * wanted), K.pmax * points.n, _MAX_NEIGHBOURS // dim + 1)
-        parents, expected = search.successors(hood, envelope, terms, energy, n_parents, K.pneg * negligible)
+        gains = np.where(lost < 0.98, energy, 0.0)
+        keep = _worth_keeping(gains, allowance, effort.max_terms) | constant
+        terms, c, noise, lost, response = (a[keep] for a in (terms, c, noise, lost, response))
+        wanted = 2 * productive + 40 * len(terms) / (dim + 32) + points.n + _FIRST_PARENTS
+        n_parents = min(int(effort.breadth * wanted), 16 * points.n, _MAX_NEIGHBOURS // dim + 1)
+        parents, expected = search.successors(
+            hood, envelope, terms, energy[keep], n_parents, 0.03 * negligible
+        )
     uncertainty = (1 - lost) * noise
     explained = np.append(uncertainty.sum(), sets.mode_sums(terms, uncertainty, dim))[:rows]
     chosen = Component(
-        terms, c, uncertainty / lost, uncertainty, np.maximum(level - explained, (K.floor if rows > K.few2 else 0.7) * level),
-        old.variances, float(response @ noise / uncertainty.sum()), np.inf, parents, expected, slopes, shares,
+        terms=terms,
+        c=c,
+        prior_variances=uncertainty / lost,
+        uncertainty=uncertainty,
+        noise=np.maximum(level - explained, (0.3 if rows > 1 else 0.7) * level),
+        variances=old.variances,
+        selection=float(response @ noise / uncertainty.sum()),
+        squared_error=np.inf,
+        parents=parents,
+        expected=expected,
+        slopes=slopes,
+        shares=shares,
     )
     return absorb(chosen, points, targets)
 
 
-def _worth_keeping(gains: Array, allowance: float, max_terms: int) -> Array:
+def _worth_keeping(gains: Array, allowance: float, max_terms: int) -> BoolArray:
     """Return all but the smallest gains that sum to `allowance`."""
     ranked = np.sort(gains)
-    dropped = max(np.searchsorted(ranked.cumsum(), allowance, "right"), len(gains) - max_terms)
+    dropped = max(int(ranked.cumsum().searchsorted(allowance, "right")), len(gains) - max_terms)
     return gains > (ranked[dropped - 1] if dropped else 0.0)

@@ -72,7 +72,9 @@ class Design:
         out = np.zeros((len(y), self._rows, W))
 
         def piece(span: slice) -> None:
-            kernels.forward(*self._tree, c, y[span].ravel(), dim, self._rows, squared, out[span].ravel())
+            kernels.forward(
+                *self._tree, c, y[span].ravel(), dim, self._rows, squared, out[span].ravel()
+            )
 
         thread_map(piece, self._pieces)
         return out
@@ -83,7 +85,9 @@ class Design:
 
         def piece(span: slice) -> Array:
             out = np.zeros(len(self.order))
-            kernels.transpose(*self._tree, v[span].ravel(), y[span].ravel(), dim, self._rows, squared, out)
+            kernels.transpose(
+                *self._tree, v[span].ravel(), y[span].ravel(), dim, self._rows, squared, out
+            )
             return out
 
         first, *others = thread_map(piece, self._pieces)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from ...core.arrays import Array, IntArray
+from ...core.arrays import Array, IntArray, Singles
 from ...core.jit import kernel
 from .. import terms as sets
 from ..terms import MAX_DEGREE, SHIFT, Terms
@@ -18,7 +18,7 @@ _LOG_FACTORIAL = gammaln(np.arange(1.0, MAX_DEGREE + 2))
 
 
 def features(
-    terms: Terms, energy: Array, noise: Array, hood: Neighbourhood, overlaps: Array
+    terms: Terms, energy: Array, noise: Array, hood: Neighbourhood, overlaps: Singles
 ) -> Array:
     """Return (n_terms, N_FEATURES), for terms with this fitted energy and estimation noise."""
     own = np.append(energy, 0.0)[sets.find(sets.keys_of(terms), sets.keys_of(hood.parents))]
@@ -37,7 +37,7 @@ def _describe(
     hood: Neighbourhood,
     parent_energy: Array,
     log_share: Array,
-    overlaps: Array,
+    overlaps: Singles,
     x: Array,
 ) -> None:
     share, variance, leverage, _, parent_noise, measured, resolution, expected, scores = hood

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Singles
 from ...core.threads import spans, thread_map
 from .. import terms as sets
 from ..terms import Terms
@@ -39,7 +39,7 @@ class Neighbourhood(NamedTuple):
     """The standard error of the `measured` level."""
     expected: Array
     """The level that was forecast before measuring."""
-    scores: Array
+    scores: Singles
     """The squared estimate of each child over its variance, in float32."""
 
     @property
@@ -56,7 +56,7 @@ def blend(measured: Array, resolution: Array, expected: Array) -> Array:
     return trust * np.maximum(measured, 0.3 * resolution) + (1 - trust) * expected + TINY
 
 
-def _correlate(points: Points, parents: Terms, residuals: Array) -> tuple[Array, Array]:
+def _correlate(points: Points, parents: Terms, residuals: Array) -> tuple[Singles, Array]:
     """Return `scores` and `noise`, for residuals whose mean square is 1."""
     weighted = (np.sqrt(points.weights) * residuals).astype(np.float32)
     columns = weighted.transpose(0, 2, 1).reshape(-1, points.dim)
@@ -102,5 +102,7 @@ def survey(
     measured += np.bincount(above.ravel() + 1, explained.ravel(), len(parents) + 1)[1:]
     resolution = noise * np.sqrt(2 * unit @ unit)
     productive = np.count_nonzero(np.bincount((above % (len(parents) + 1)).min(axis=1)))
-    hood = Neighbourhood(share, variance, leverage, parents, noise, measured, resolution, expected, scores)
+    hood = Neighbourhood(
+        share, variance, leverage, parents, noise, measured, resolution, expected, scores
+    )
     return hood, int(productive)

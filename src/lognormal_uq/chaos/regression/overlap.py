@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Singles
 from ...core.threads import spans, thread_map
-from .. import terms as sets
 from ..terms import Terms
 from ..tree import factors_of
 
 
-def overlaps(shapes: Array, parents: Terms, slopes: Array, share: Array) -> Array:
+def overlaps(shapes: Singles, parents: Terms, slopes: Array, share: Array) -> Singles:
     """Return the squared overlap of each mu + e_j, (parents, dim), over its row's mean by `share`.
 
     `shapes` (dim, n_points) holds the modes, in float32 and scaled to a mean square of 1, at points

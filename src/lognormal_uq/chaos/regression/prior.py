@@ -9,20 +9,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Singles
 from .features import N_FEATURES
-from .knobs import K
 
 SCALES = np.array([1e-3, 3e-2, 0.3, 2.0, 15.0, 300.0], np.float32)[:, None]
 SHARES = np.array([0.3, 0.2, 0.25, 0.2, 0.045, 0.005])
 SLOPES = np.eye(N_FEATURES)[0]
 """Before any data, trust the first guess at log c^2 and no other feature."""
 
+_STEPS = 3
 _STIFFNESS = 2.0
 _CERTAIN = 40.0
 
 
-def _mixture(slopes: Array, shares: Array, x: Array, ratio: Array, noise: Array) -> tuple[Array, Array]:
+def _mixture(
+    slopes: Array, shares: Array, x: Array, ratio: Singles, noise: Array
+) -> tuple[Array, Array]:
     """Return each scale's posterior probability, and the noise's share of the variance under it."""
     signal = np.exp(np.clip(x @ slopes - np.log(noise), -25, 25).astype(np.float32))
     quiet = 1 / (1 + SCALES * signal)
@@ -32,12 +34,10 @@ def _mixture(slopes: Array, shares: Array, x: Array, ratio: Array, noise: Array)
     return chance / chance.sum(axis=0), quiet
 
 
-def learn(
-    slopes: Array, shares: Array, x: Array, z: Array, noise: Array, steps: int
-) -> tuple[Array, Array]:
-    """Return the slopes and shares after so many damped scoring steps; x is (n, N_FEATURES)."""
+def learn(slopes: Array, shares: Array, x: Array, z: Array, noise: Array) -> tuple[Array, Array]:
+    """Return the slopes and shares after a few damped scoring steps; x is (n, N_FEATURES)."""
     ratio = np.minimum(z**2 / noise, 1e12).astype(np.float32)
-    for _ in range(steps if len(z) else 0):
+    for _ in range(_STEPS if len(z) else 0):
         chance, quiet = _mixture(slopes, shares, x, ratio, noise)
         loud = chance * (1 - quiet)
         score = np.minimum(0.5 * (loud * (ratio * quiet - 1)).sum(axis=0), 10.0)
@@ -49,7 +49,9 @@ def learn(
     return slopes, shares
 
 
-def posterior(slopes: Array, shares: Array, x: Array, z: Array, noise: Array) -> tuple[Array, Array]:
+def posterior(
+    slopes: Array, shares: Array, x: Array, z: Array, noise: Array
+) -> tuple[Array, Array]:
     """Return the shrinkage 1 - E[c | z] / z, and d E[c | z] / dz."""
     ratio = np.minimum(z**2 / noise, 1e30).astype(np.float32)
     chance, quiet = _mixture(slopes, shares, x, ratio, noise)

@@ -6,9 +6,8 @@ import numpy as np
 
 from ...core.arrays import Array
 from .design import Design
-from .knobs import K
 
-_MAX_STEPS = 40
+_MAX_STEPS = 100
 _MAX_CORRECTIONS = 6
 
 
@@ -24,28 +23,30 @@ def solve(
     c = start.copy()
     residuals = targets - design.apply(c)
     weighted = weights * residuals
-    misfit, descent = np.vdot(weighted, residuals), design.transpose(weighted) - c / prior
+    misfit, descent = float(np.vdot(weighted, residuals)), design.transpose(weighted) - c / prior
     direction = descent / diagonal
-    slope = first = descent @ direction
-    for _ in range(K.steps):
+    slope = first = float(descent @ direction)
+    precision = 3e-3 if targets.shape[1] > 1 else 1e-5  # values alone are worse conditioned
+    for _ in range(_MAX_STEPS):
         if not slope > 1e-32 * first:  # solved to round-off
             break
         change = design.apply(direction)
         np.multiply(weights, change, out=weighted)
-        step = slope / (np.vdot(weighted, change) + direction @ (direction / prior))
+        step = float(slope / (np.vdot(weighted, change) + direction @ (direction / prior)))
         c += step * direction
         misfit -= step * slope
         # Sampling noise alone leaves an error worth len(c) / n_equations of the misfit.
-        if step * slope < (K.stop if targets.shape[1] > K.few else 1e-5) * misfit * min(1, len(c) / weights.size):
+        if step * slope < precision * misfit * min(1, len(c) / weights.size):
             break
         descent -= step * (design.transpose(weighted) + direction / prior)
         scaled = descent / diagonal
-        slope, before = descent @ scaled, slope
+        slope, before = float(descent @ scaled), slope
         direction = scaled + slope / before * direction
     for _ in range(_MAX_CORRECTIONS):  # an equation informs a term only as far as others leave it
         informative = weights / inflation(design, weights, 1 / diagonal)
-        diagonal, before = design.transpose(informative, squared=True) + 1 / prior, diagonal
-        if np.sum(1 / diagonal) < K.settled * np.sum(1 / before):
+        total = np.sum(1 / diagonal)
+        diagonal = design.transpose(informative, squared=True) + 1 / prior
+        if np.sum(1 / diagonal) < 1.1 * total:
             break
     return c, 1 / diagonal
 

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...core.arrays import Array, BoolArray, IntArray
+from ...core.arrays import Array, BoolArray, IntArray, Singles
 from .. import terms as sets
 from ..terms import Terms
 from .neighbourhood import Neighbourhood
-from .knobs import K
 
 _STANDS_OUT = 11.0
 _MAX_ORDER = 128  # H_k matters out to |y| = 2 sqrt(k), and further out the weights underflow
 _STEPS_AHEAD = np.arange(1, 6, dtype=np.int32)[:, None]
 
 
-def envelope(hood: Neighbourhood) -> Array:
+def envelope(hood: Neighbourhood) -> Singles:
     """Return the c^2 that its parent's level suggests for each child, as float32 (parents, dim)."""
     table = np.outer(hood.level.astype(np.float32), hood.share.astype(np.float32))
     rows, columns = np.nonzero(hood.parents)
-    modes, degrees = (part(hood.parents[rows, columns]) for part in (sets.modes_of, sets.degrees_of))
+    modes, degrees = (
+        part(hood.parents[rows, columns]) for part in (sets.modes_of, sets.degrees_of)
+    )
     table[rows, modes] /= degrees + 1
     return table
 
 
-def _largest(table: Array, n: int) -> IntArray:
+def _largest(table: Singles, n: int) -> IntArray:
     """Return the flat positions of about the n largest entries, from a threshold on a sample."""
     flat = table.ravel()
     if n >= flat.size:
@@ -43,7 +44,7 @@ def _children(hood: Neighbourhood, flat: IntArray) -> Terms:
 
 
 def shortlist(
-    hood: Neighbourhood, sizes: Array, fitted: Terms, n: int, negligible: float
+    hood: Neighbourhood, sizes: Singles, fitted: Terms, n: int, negligible: float
 ) -> tuple[Terms, BoolArray]:
     """Return the fitted terms, followed by about n promising children and those that stand out.
 
@@ -51,11 +52,13 @@ def shortlist(
     the prior can learn from them without bias.
     """
     noise = np.outer(hood.noise.astype(np.float32), hood.variance.astype(np.float32))
-    loud = np.flatnonzero(hood.scores > K.so)
+    loud = np.flatnonzero(hood.scores > _STANDS_OUT)
     loud = loud[hood.scores.ravel()[loud] * noise.ravel()[loud] > negligible]
     loud = loud[_largest(hood.scores.ravel()[loud, None], n)]
     noise += sizes + np.float32(1e-37)
-    promising = _largest(sizes / noise * np.minimum(sizes, np.float32(negligible)) / np.float32(negligible), n)
+    promising = _largest(
+        sizes / noise * np.minimum(sizes, np.float32(negligible)) / np.float32(negligible), n
+    )
     pool = sets.stack(fitted, _children(hood, np.concatenate([promising, loud])))
     first = sets.first_rows(pool)
     fair = np.zeros(len(pool), bool)
@@ -65,7 +68,7 @@ def shortlist(
 
 
 def successors(
-    hood: Neighbourhood, sizes: Array, fitted: Terms, energy: Array, n: int, negligible: float
+    hood: Neighbourhood, sizes: Singles, fitted: Terms, energy: Array, n: int, negligible: float
 ) -> tuple[Terms, Array]:
     """Return up to n parents for the next round, best first, with the level expected of each.
 
@@ -82,11 +85,15 @@ def successors(
     pool = sets.stack(hood.parents, children, fitted, ahead)
     first, old = sets.first_rows(pool), slice(len(hood.parents))
     inherited = len(hood.parents) + len(children)
-    size = np.bincount(first[inherited:], np.append(energy, energy[steep] * 0.3**_STEPS_AHEAD), len(pool))
+    own = np.bincount(
+        first[inherited:], np.append(energy, energy[steep] * 0.3**_STEPS_AHEAD), len(pool)
+    )
     suggested = np.zeros(len(pool))
-    np.maximum.at(suggested, first[len(hood.parents) : inherited], sizes.ravel()[flat].astype(float))
+    np.maximum.at(
+        suggested, first[len(hood.parents) : inherited], sizes.ravel()[flat].astype(float)
+    )
     order = sets.total_degrees(pool)
-    size = (size + suggested) * (order + 1)
+    size = (own + suggested) * (order + 1)
     clear = (hood.measured > 3 * hood.resolution) & (size[old] > 0)
     decay = np.median(hood.measured[clear] / size[old][clear]) if clear.any() else 0.5
     level = size * min(max(decay, 0.005), 2)

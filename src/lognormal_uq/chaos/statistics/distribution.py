@@ -70,12 +70,14 @@ class Distribution:
             each = np.array([*map(of, values, self._weights)])
             return of(values.ravel(), self._weights.ravel()), standard_error(each)
 
-        results = [pair for _, values in self._outputs() for pair in thread_map(with_error, list(values))]
+        results = [
+            pair for _, values in self._outputs() for pair in thread_map(with_error, list(values))
+        ]
         value, error = np.moveaxis(np.array(results), 0, -1)
         return value, error
 
     def exceedance(self, level: ArrayLike) -> tuple[Array, Array]:
-        """Return P(G > level) and its standard error; the level's last axis goes with the outputs."""
+        """Return P(G > level) and its standard error; the last axis goes with the outputs."""
         levels, n = finite(level, "level"), self._map.n_outputs
         if n > 1 and levels.shape[-1:] not in ((), (1,), (n,)):
             raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy import sparse
 
-from ...core.arrays import Array
+from ...core.arrays import Array, BoolArray
 from .. import kernels
 from ..expansion import HermiteChaos
 from .qmc import Integral
@@ -25,13 +25,12 @@ class Exponent:
     `bounds` are the lower and upper caps on it, and the ceiling on R.
     """
 
-    def __init__(
-        self, indices: sparse.csr_array, c: Array, bounds: Array, neglect: float
-    ) -> None:
+    def __init__(self, indices: sparse.csr_array, c: Array, bounds: Array, neglect: float) -> None:
         c = np.where(np.diff(indices.indptr) > 0, c, 0.0)
         order = np.argsort(c**2)
-        allowed = neglect**2 * min(c @ c, 1 / max(c @ c, 1e-300))
-        kept = order[min(np.searchsorted((c[order] ** 2).cumsum(), allowed), len(c) - 1) :]
+        variance = float(c @ c)
+        allowed = neglect**2 * min(variance, 1 / max(variance, 1e-300))
+        kept = order[min(int((c[order] ** 2).cumsum().searchsorted(allowed)), len(c) - 1) :]
         self.chaos, self.bounds = HermiteChaos(indices[kept], c[kept]), bounds
         self.a = self.chaos.mean_jacobian[0]
 
@@ -90,7 +89,7 @@ class Exponent:
         work = 2 * len(_NODES) * (3 * self.chaos.work + 200 * len(self.a))
         return Integral(integrand, finish, 3e-4, work)
 
-    def group_shares(self, variance: float, members: Array) -> Integral:
+    def group_shares(self, variance: float, members: BoolArray) -> Integral:
         """Return the same for groups, whose modes are marked in `members` (n_groups, dim).
 
         The points have 2 dim columns, as the group's modes are drawn twice (Jansen's estimator).

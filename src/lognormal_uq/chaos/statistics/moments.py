@@ -58,9 +58,15 @@ def covariance(mapped: MappedChaos, known: Moments) -> tuple[Array, Array]:
     """
     n, output_map = mapped.n_outputs, mapped.output_map
     logs = output_map.signs != 0
-    require_memory(8.0 * n * n * (24 if logs.any() else 3), f"the covariance of {n:,} outputs", "use the variance")
+    require_memory(
+        8.0 * n * n * (24 if logs.any() else 3),
+        f"the covariance of {n:,} outputs",
+        "use the variance",
+    )
     scale = output_map.scale
-    matrix = output_map.mix(output_map.mix(mapped.latent_chaos.covariance).T) * np.outer(scale, scale)
+    matrix = output_map.mix(output_map.mix(mapped.latent_chaos.covariance).T) * np.outer(
+        scale, scale
+    )
     error = np.zeros((n, n))
     if logs.any():
         correlations = Distribution(mapped).correlations() if n > 1 else np.ones((2, 1, 1))
@@ -68,7 +74,9 @@ def covariance(mapped: MappedChaos, known: Moments) -> tuple[Array, Array]:
         relative = known.variance_error / np.where(known.variance > 0, 2 * known.variance, 1)
         sampled = logs[:, None] | logs
         matrix = np.where(sampled, correlations.mean(axis=0) * sizes, matrix)
-        error = standard_error(correlations) * sizes + np.abs(matrix) * (relative[:, None] + relative)
+        error = standard_error(correlations) * sizes + np.abs(matrix) * (
+            relative[:, None] + relative
+        )
         error *= sampled
     return matrix, error
 
@@ -94,5 +102,7 @@ def sobol_indices(mapped: MappedChaos, known: Moments, groups: Groups | None) ->
         order = np.column_stack([order, order + chaos.dim]).ravel()
     for i, (value, error) in zip(logs, integrate(integrals, order), strict=True):
         first[i], total[i] = value.clip(0, 1)
-        first_error[i], total_error[i] = error + known.variance_error[i] / known.variance[i] * (value.clip(0, 1) if groups is None else 1)
+        first_error[i], total_error[i] = error + known.variance_error[i] / known.variance[i] * (
+            value.clip(0, 1) if groups is None else 1
+        )
     return SobolIndices(first, total, first_error, total_error)

@@ -68,7 +68,12 @@ def integrate(integrals: Sequence[Integral], order: IntArray) -> list[tuple[Arra
         with serial_blas():
             thread_map(partial(advance, blocks, active), range(REPLICATES))
         done += blocks
-        spent += blocks * BLOCK * REPLICATES * (300 * len(order) + sum(integrals[k].work for k in active))
+        spent += (
+            blocks
+            * BLOCK
+            * REPLICATES
+            * (300 * len(order) + sum(integrals[k].work for k in active))
+        )
         for k in active:
             means, finish = np.array([part[k] for part in sums]) / done, integrals[k].finish
             results[k] = finish(means.mean(axis=0)), standard_error(np.array([*map(finish, means)]))

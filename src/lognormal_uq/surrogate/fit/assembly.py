@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from ...chaos import HermiteChaos
 from ...chaos import terms as sets
@@ -19,7 +20,7 @@ def threshold(components: Sequence[Component], load: Array, errors: Array, room:
 
     `load` (n_latent, n_groups) turns dropped energy into squared error, and `errors` is each
     group's error so far. Terms go while they stay within each group's `room`, or add no more than
-    1 % to the worst error. A few dozen terms cost nothing to keep, so those go by the second rule only.
+    1 % to the worst error. The largest few dozen cost little, so they go by the second rule only.
     """
     ranked = [np.sort(part.c[part.terms[:, 0] > 0] ** 2) for part in components]
     sums = [np.append(0, energy.cumsum()) for energy in ranked]
@@ -39,7 +40,9 @@ def threshold(components: Sequence[Component], load: Array, errors: Array, room:
     return max(largest(free), min(affordable, levels[-_FEW_TERMS:][0]))
 
 
-def assemble(components: Sequence[Component], cut: float, dim: int, fixed: sets.Terms | None) -> HermiteChaos:
+def assemble(
+    components: Sequence[Component], cut: float, dim: int, fixed: sets.Terms | None
+) -> HermiteChaos:
     """Join the terms above the cut on one downward-closed set, or on the `fixed` one."""
     keep = [(part.c**2 > cut) | (part.terms[:, 0] == 0) for part in components]
     kept = [part.terms[mask] for part, mask in zip(components, keep, strict=True)]
@@ -52,3 +55,12 @@ def assemble(components: Sequence[Component], cut: float, dim: int, fixed: sets.
     for k, part in enumerate(components):
         c[sets.find(keys, sets.keys_of(kept[k])), k] = part.c[keep[k]]
     return HermiteChaos(sets.to_indices(terms, dim), c)
+
+
+def linear_part(components: Sequence[Component], dim: int) -> HermiteChaos:
+    """Return the components' linear terms."""
+    slopes = [
+        sets.mode_sums(part.terms, part.c * (sets.total_degrees(part.terms) == 1), dim)
+        for part in components
+    ]
+    return HermiteChaos(sparse.eye_array(dim), np.transpose(slopes))

@@ -19,9 +19,9 @@ from ...core.arrays import Array, BoolArray
 from ...core.streams import generator
 from .samples import Batch, Sample
 from .task import Outputs
-from ...chaos.regression.knobs import K
 
 _FREE_VALUES = 2**21
+_RARE = 3e-3  # the weight below which a sample lies in the far tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,10 @@ def free_sample(unpruned: MappedChaos, q: TailMixture) -> Sample:
 
 def distances(function: Callable[[Array], Array], free: Sample, outputs: Outputs) -> Array:
     """Return each group's error against the unpruned fit."""
-    miss, spread = (outputs.pool(free.mean(part**2)) for part in (function(free.y) - free.values, free.centred(free.values)))
+    miss, spread = (
+        outputs.pool(free.mean(part**2))
+        for part in (function(free.y) - free.values, free.centred(free.values))
+    )
     return np.sqrt(miss / np.where(spread > 0, spread, np.inf))
 
 
@@ -75,20 +78,41 @@ class Judge:
         held_out, free, n = self.held_out, self.free, len(self.held_out.y)
         if n < 2:
             unknown = np.full(self.outputs.groups.max() + 1, np.nan)
-            return Assessment(unknown, np.tile([0, np.inf], (len(unknown), 1)), (0.0, np.inf), np.nan)
+            return Assessment(
+                unknown, np.tile([0, np.inf], (len(unknown), 1)), (0.0, np.inf), np.nan
+            )
         values = function(held_out.y)
-        miss, miss_shares = self._sum(values - held_out.values, values - self.control, function(free.y) - free.values)
-        mean = free.values[0] - free.centred(free.values)[0] + held_out.mean(held_out.values - self.control)
-        spread, spread_shares = self._sum(held_out.values - mean, self.control - mean, free.values - mean)
+        miss, miss_shares = self._sum(
+            values - held_out.values, values - self.control, function(free.y) - free.values
+        )
+        mean = (
+            free.values[0]
+            - free.centred(free.values)[0]
+            + held_out.mean(held_out.values - self.control)
+        )
+        spread, spread_shares = self._sum(
+            held_out.values - mean, self.control - mean, free.values - mean
+        )
         errors = np.sqrt(miss / np.where(spread > 0, spread, 1))
         deviation = 0.5 * np.linalg.norm(miss_shares - spread_shares, axis=0)  # of log(error)
 
         # Squared errors are skewed: a sample is far likelier to miss a large one than to overdo it.
-        high = errors * np.exp(K.hi * stdtrit(n - 1, 0.975) * deviation + K.hi0 + 8 / n)
+        high = errors * np.exp(1.3 * stdtrit(n - 1, 0.975) * deviation + 0.08 + 8 / n)
         rivals = np.count_nonzero(high >= errors.max())
         # A check on plain samples misses the far tails, and should still fall in the interval.
-        squares = held_out.weights[:, None] * self.outputs.pool((values - held_out.values) ** 2) + 1e-300
-        seen = np.sqrt(squares[held_out.weights > K.rare].sum(axis=0) / squares.sum(axis=0)).clip(K.seen)
-        low, least = (seen * errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - K.lo0) for k in (1, rivals))
+        squares = (
+            held_out.weights[:, None] * self.outputs.pool((values - held_out.values) ** 2) + 1e-300
+        )
+        seen = np.sqrt(squares[held_out.weights > _RARE].sum(axis=0) / squares.sum(axis=0)).clip(
+            0.5
+        )
+        low, least = (
+            seen * errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - 0.3) for k in (1, rivals)
+        )
         pooled = np.sqrt(miss.sum() / (spread.sum() or 1.0))
-        return Assessment(errors, np.column_stack([low, high]), (float(least.max()), float(high.max())), float(pooled))
+        return Assessment(
+            errors,
+            np.column_stack([low, high]),
+            (float(least.max()), float(high.max())),
+            float(pooled),
+        )

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...chaos import HermiteChaos, MappedChaos, OutputMap
-from ...core.arrays import Array, IntArray
+from ...chaos import HermiteChaos, MappedChaos
+from ...core.arrays import IntArray
 from ...core.streams import generator
 from . import proposal
 from .encoding import Encoding
@@ -16,24 +16,26 @@ from .samples import Sample
 _PROBES = 2048
 
 
-def capped(chaos: HermiteChaos, encoding: Encoding, groups: IntArray, sample: Sample, error: float) -> MappedChaos:
+def capped(
+    chaos: HermiteChaos, encoding: Encoding, groups: IntArray, sample: Sample, error: float
+) -> MappedChaos:
     """Return the chaos with its output map; the caps on the exponent cost far less than `error`."""
-    n = len(groups)
-    basis = encoding.basis if len(encoding.basis) else np.zeros((1, n))
-    components = None if basis.shape == (n, n) and np.array_equal(basis, np.eye(n)) else basis
-    zeros = np.zeros(n)
-    output_map = OutputMap(encoding.offset, encoding.scale, encoding.signs, zeros, zeros, groups, components)
+    output_map = encoding.output_map(groups)
     mean, variance = MappedChaos(chaos, output_map).linear_moments()
     spread, t = np.sqrt(variance), encoding.transformed(sample.values)
     reach = 1.25 * np.sqrt(-4 * np.log(np.clip(error, 1e-16, 0.1) / 30))
     lower = np.minimum(mean - reach * spread, t.min(axis=0) - spread)
     # Weighting by G^2 moves the exponent up by twice its variance.
     upper = np.maximum(mean + 2 * variance + reach * spread, t.max(axis=0) + spread)
-    lower, upper = (np.where(encoding.signs != 0, cap.clip(-700, 700), 0.0) for cap in (lower, upper))
+    lower, upper = (
+        np.where(encoding.signs != 0, cap.clip(-700, 700), 0.0) for cap in (lower, upper)
+    )
     return MappedChaos(chaos, replace(output_map, lower=lower, upper=upper))
 
 
-def guarded(mapped: MappedChaos, encoding: Encoding, sample: Sample, error: float, degrees: proposal.Degrees) -> MappedChaos:
+def guarded(
+    mapped: MappedChaos, encoding: Encoding, sample: Sample, error: float, degrees: proposal.Degrees
+) -> MappedChaos:
     """Put a ceiling on the nonlinear part of each exponent that overshoots.
 
     An expansion of high degree with error e is off by about e exp(|y|^2 / 4). The overshoot is
@@ -57,12 +59,18 @@ def guarded(mapped: MappedChaos, encoding: Encoding, sample: Sample, error: floa
     t = output_map.scale[logs] * output_map.restricted(logs).mix(chaos(y) - chaos.mean)
     t = np.minimum(t, output_map.upper[logs] - centre)
     over = t - linear > ceiling
-    excess, rest = (np.logaddexp.reduce(np.where(part, weights + 2 * t, -np.inf)) for part in (over, ~over))
+    excess, rest = (
+        np.logaddexp.reduce(np.where(part, weights + 2 * t, -np.inf)) for part in (over, ~over)
+    )
     needs = excess - rest > 2 * np.log(0.03 * max(error, 1e-16))
     if not needs.any():
         return mapped
     ceilings = np.full(mapped.n_outputs, np.inf)
     ceilings[logs[needs]] = (ceiling / output_map.scale[logs])[needs]
     first = chaos.indices.sum(axis=1)[:, None] <= 1
-    split = HermiteChaos(chaos.indices, np.hstack([chaos.coefficients * part for part in (first, ~first)]))
-    return MappedChaos(split, replace(output_map, components=np.vstack([encoding.basis] * 2), ceiling=ceilings))
+    split = HermiteChaos(
+        chaos.indices, np.hstack([chaos.coefficients * part for part in (first, ~first)])
+    )
+    return MappedChaos(
+        split, replace(output_map, components=np.vstack([encoding.basis] * 2), ceiling=ceilings)
+    )

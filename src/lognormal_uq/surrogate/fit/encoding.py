@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...chaos import OutputMap
 from ...core.arrays import Array, BoolArray, IntArray
 from .samples import Batch, Sample
 from .task import Outputs
@@ -33,7 +34,9 @@ class Encoding:
         blank = cls(signs, np.zeros(n), np.ones(n), np.empty((0, n)))
         t = blank.transformed(sample.values)
         offset = t[0] - sample.centred(t)[0]
-        scale = np.where(constant, 0.0, 1 / np.sqrt(blank.importance(sample, outputs, constant) + constant))
+        scale = np.where(
+            constant, 0.0, 1 / np.sqrt(blank.importance(sample, outputs, constant) + constant)
+        )
         varying = np.flatnonzero(~constant)
         if len(varying) > _UNMIXED:
             varying = varying[:0]
@@ -53,6 +56,15 @@ class Encoding:
         """dz/dt, (n_latent, n_outputs)."""
         return self.basis * self._inverse_scale
 
+    def output_map(self, groups: IntArray) -> OutputMap:
+        """Return the inverse, with no caps on the exponents yet."""
+        n = len(groups)
+        basis = self.basis if len(self.basis) else np.zeros((1, n))
+        components = None if basis.shape == (n, n) and np.array_equal(basis, np.eye(n)) else basis
+        return OutputMap(
+            self.offset, self.scale, self.signs, np.zeros(n), np.zeros(n), groups, components
+        )
+
     def transformed(self, values: Array) -> Array:
         """Return t."""
         return np.log(np.abs(values), out=values.copy(), where=self.signs != 0)
@@ -66,7 +78,7 @@ class Encoding:
         return batch.slopes / np.where(self.signs != 0, batch.values, 1.0)[:, :, None]
 
     def gradients(self, batch: Batch) -> Array:
-        """Return dz/dy as (n, m, dim), for the m leading components whose gradient the batch has."""
+        """Return dz/dy as (n, m, dim), for the m leading components that the batch covers."""
         if batch.has_jacobians:
             return self.directions @ self._jacobians(batch)
         m = len(batch.directions)

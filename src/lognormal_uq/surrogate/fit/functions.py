@@ -82,17 +82,12 @@ class Projected:
 
     def value_and_jacobian(self, y: Array) -> tuple[Array, Array]:
         """Return G and the projected Jacobian (n, n_directions, dim)."""
-        if hasattr(self.model, "project") and not self.logs.any():
-            return self.model(y), self.model.project(self.directions).value_and_jacobian(y)[1]
+        if not isinstance(self.model, Function):
+            return self.model.value_and_projected_jacobian(y, self.directions, self.logs)
         size = max(8, 2**24 // (len(self.logs) * y.shape[1]))
         values, slopes = zip(*(self._piece(y[rows]) for rows in spans(len(y), size)), strict=True)
         return np.concatenate(values), np.concatenate(slopes)
 
     def _piece(self, y: Array) -> tuple[Array, Array]:
-        if hasattr(self.model, "project"):
-            values = self.model(y)
-            factor = 1 / np.where(self.logs, values, 1.0)
-            rows = [self.model.value_and_vjp(y, row * factor)[1] for row in self.directions]
-            return values, np.stack(rows, axis=1)
         values, jacobians = self.model.value_and_jacobian(y)
         return values, self.directions @ (jacobians / np.where(self.logs, values, 1.0)[:, :, None])

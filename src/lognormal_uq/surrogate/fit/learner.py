@@ -10,14 +10,13 @@ import numpy as np
 
 from ...chaos import MappedChaos, regression
 from ...chaos.regression import Component, Effort, Hints, Points, to_lanes
-from ...chaos.regression.knobs import K
 from ...chaos.terms import Terms, degrees_of, modes_of
 from ...core.arrays import Array, State
 from ...core.threads import spans, thread_map
-from .assembly import assemble, threshold
+from .assembly import assemble, linear_part, threshold
 from .bounds import capped, guarded
 from .encoding import Encoding
-from .proposal import Degrees
+from .proposal import Degrees, objective, tilts
 from .replay import Replay
 from .samples import Batch, Sample
 from .task import Outputs
@@ -35,6 +34,8 @@ class Learner:
     batches: list[Batch]
     encoding: Encoding
     components: list[Component]
+    tilts: Array
+    """The shifts (k, dim) of the Gaussians that the regression attends to besides the standard."""
 
     @cached_property
     def sample(self) -> Sample:
@@ -55,6 +56,24 @@ class Learner:
         latest = Sample.of(self.batches[-1:])
         return self.outputs.pool(self.encoding.missed(latest) * self._importance)
 
+    def _points(self, sample: Sample) -> Points:
+        """Return the sample with the weights of the regression."""
+        weights = sample.weights
+        if len(self.tilts):
+            weights = weights / objective(self.tilts).weights(sample.y)
+        return Points.of(sample.y, weights)
+
+    def aimed(self) -> Learner:
+        """Return the learner with `tilts` that suit the fit so far."""
+        if not self.components or not self.encoding.signs.any():
+            return replace(self, tilts=self.tilts[:0])
+        chaos = linear_part(self.components, self.sample.y.shape[1])
+        encoding = replace(self.encoding, basis=self.encoding.basis[: len(self.components)])
+        return replace(
+            self,
+            tilts=tilts(self.degrees, MappedChaos(chaos, encoding.output_map(self.outputs.groups))),
+        )
+
     def _errors(self, components: list[Component]) -> Array:
         variances = np.array([part.squared_error for part in components])
         return np.sqrt(variances @ self.load + self._missed)
@@ -68,7 +87,7 @@ class Learner:
     def degrees(self) -> Degrees:
         """The degrees of the error and of the fit."""
         dim = self.sample.y.shape[1]
-        total, highest, weight = np.zeros(dim), np.zeros(dim, np.int32), 1e-300
+        total, highest, weight = np.zeros(dim), np.zeros(dim), 1e-300
         for part, load in zip(self.components, self.load.sum(axis=1), strict=True):
             total += part.error_degrees(dim) * part.squared_error * load
             weight += part.squared_error * load
@@ -76,13 +95,15 @@ class Learner:
         return Degrees(total / weight, highest)
 
     def optimism(self, batch: Batch) -> float:
-        """Return the error on a batch that the fit has not seen, over the leave-one-out estimate."""
+        """Return the error on a batch that is new to the fit, over the leave-one-out estimate."""
         sample = Sample.of([batch])
-        points, parts = Points.of(sample.y, sample.weights), self.components
+        points, parts = self._points(sample), self.components
         z = self.encoding.scaled(sample.values) @ self.encoding.basis[: len(parts)].T
         load = self.load.sum(axis=1)[: len(parts)]
-        misses = [sample.mean((part(points) - z[:, k]) ** 2) for k, part in enumerate(parts)]
-        return float(np.sqrt(load @ misses / (load @ [part.squared_error for part in parts] + 1e-300)))
+        misses = points.mean(to_lanes((np.column_stack([part(points) for part in parts]) - z) ** 2))
+        return float(
+            np.sqrt(load @ misses / (load @ [part.squared_error for part in parts] + 1e-300))
+        )
 
     def _equations(self) -> list[tuple[Points, Array]]:
         """Return each component's points and targets: the batches with its gradient, if any."""
@@ -95,7 +116,7 @@ class Learner:
                 whole = len(known) in (0, len(self.batches))
                 sample = self.sample if whole else Sample.of([self.batches[i] for i in known])
                 z = self.encoding.scaled(sample.values) @ self.encoding.basis.T
-                shared[known] = Points.of(sample.y, sample.weights), z
+                shared[known] = self._points(sample), z
             points, z = shared[known]
             slopes = [np.concatenate([gradients[i][:, k] for i in known])] if known else []
             equations.append((points, to_lanes(np.column_stack([z[:, k], *slopes]))))
@@ -109,9 +130,13 @@ class Learner:
         equations = self._equations()
         parts, n = dict(enumerate(self.components)), max(len(equations), 1)
         most = min(MAX_TERMS, MAX_COEFFICIENTS // n)
-        effort, gain, rounds = Effort(max(K.lean, K.l1 / n**0.5), min(K.drop2, K.d1 * n), most), K.again, K.r1 + 2 // n
+        # Go on while the misfit falls below `gain` times the last; after `rounds`, below 0.7.
         if thorough:
-            effort, gain, rounds = Effort(max(1.0, 4 / n**0.5), 0.003 * min(n, 5), most), 0.97, 3 + 4 // n
+            effort = Effort(max(1.0, 4 / n**0.5), 0.003 * min(n, 5), most)
+            gain, rounds = 0.97, 3 + 4 // n
+        else:
+            effort = Effort(max(1.0, 2.5 / n**0.5), min(0.02, 0.008 * n), most)
+            gain, rounds = 0.8, 2 + 2 // n
 
         def update(work: Callable[[int], Component], which: list[int]) -> None:
             def run(some: list[int]) -> State:
@@ -143,7 +168,6 @@ class Learner:
             update(refine, active)
             ratios = {k: parts[k].misfit / best[k].misfit for k in active}
             best = [parts[k] if ratios.get(k, 2) < 1.2 else part for k, part in enumerate(best)]
-            if K.verbose: print(f"   n={len(self.sample.y)} active={len(active)} T={sum(len(p.terms) for p in parts.values())} P={sum(len(p.parents) for p in parts.values())} loo={self._errors(best).max():.2e}")
             active = [k for k in active if ratios[k] < (gain if done < rounds else 0.7)]
         return replace(self, components=best)
 
@@ -152,7 +176,9 @@ class Learner:
         cut = threshold(self.components, self.load, errors, room) if fixed is None else 0.0
         chaos = assemble(self.components, cut, self.sample.y.shape[1], fixed)
         mapped = capped(chaos, self.encoding, self.outputs.groups, self.sample, errors.max())
-        return guarded(mapped, self.encoding, self.sample, np.hypot(errors, room).max(), self.degrees)
+        return guarded(
+            mapped, self.encoding, self.sample, np.hypot(errors, room).max(), self.degrees
+        )
 
     def state(self) -> State:
         """Return the learner as plain data."""
@@ -161,6 +187,7 @@ class Learner:
             "batches": {f"batch{i}": batch.state() for i, batch in enumerate(self.batches)},
             "encoding": vars(self.encoding),
             "components": {f"component{k}": vars(part) for k, part in enumerate(self.components)},
+            "tilts": self.tilts,
         }
 
     @classmethod
@@ -172,4 +199,5 @@ class Learner:
             [Batch.from_state(batches[f"batch{i}"]) for i in range(len(batches))],
             Encoding(**state["encoding"]),
             [Component(**parts[f"component{k}"]) for k in range(len(parts))],
+            state["tilts"],
         )

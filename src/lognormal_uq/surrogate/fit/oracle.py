@@ -32,8 +32,12 @@ def _attempt(method: Callable[[Array], Any], y: Array, derivatives: bool) -> Sta
         if not good.any():
             return {"good": good}
         result = method(y[good])
-    parts = dict(zip(("values", "slopes"), result, strict=True)) if derivatives else {"values": result}
-    finite = np.all([np.isfinite(p).reshape(len(p), -1).all(axis=1) for p in parts.values()], axis=0)
+    parts = (
+        dict(zip(("values", "slopes"), result, strict=True)) if derivatives else {"values": result}
+    )
+    finite = np.all(
+        [np.isfinite(p).reshape(len(p), -1).all(axis=1) for p in parts.values()], axis=0
+    )
     good[good] = finite
     return {"good": good} | {name: part[finite] for name, part in parts.items()}
 
@@ -78,7 +82,9 @@ class Oracle:
         method = self._remote.value_and_jacobian if jacobians else self._remote
         return _checked(y, proposal, self._run(method, y, jacobians))
 
-    def projected(self, y: Array, proposal: TailMixture, directions: Array, logs: BoolArray) -> Batch:
+    def projected(
+        self, y: Array, proposal: TailMixture, directions: Array, logs: BoolArray
+    ) -> Batch:
         """Solve at y, with the Jacobian along these directions only."""
         with distribute(Projected(self._model, directions, logs), self._executor) as remote:
             result = self._run(remote.value_and_jacobian, y, True)
@@ -93,8 +99,8 @@ def _checked(y: Array, proposal: TailMixture, result: State) -> Batch:
         if weights.max() > _NEGLIGIBLE_WEIGHT or not good.any():
             sample = np.array2string(y[weights.argmax()], precision=3, threshold=8)
             raise ValueError(
-                f"the model failed, or gave NaN or infinity, for {np.sum(~good)} of {len(y)} samples, "
-                f"such as y = {sample}; it must be finite for Gaussian inputs, so check its "
-                "definition, and that the log-variance and log-mean are not far too large."
+                f"the model failed, or gave NaN or infinity, for {np.sum(~good)} of {len(y)} "
+                f"samples, such as y = {sample}; it must be finite for Gaussian inputs, so check "
+                "its definition, and that the log-variance and log-mean are not far too large."
             )
     return Batch(y[good], proposal=proposal, **result)

@@ -52,5 +52,8 @@ class Progress:
     @classmethod
     def from_state(cls, state: State) -> Progress:
         """Invert `state`."""
-        learner, history = Learner.from_state(state["learner"]), Round.from_table(state["history"])
-        return cls(**state | {"learner": learner, "history": history})
+        parts: State = {
+            "learner": Learner.from_state(state["learner"]),
+            "history": Round.from_table(state["history"]),
+        }
+        return cls(**state | parts)

@@ -41,7 +41,8 @@ class Batch:
     @classmethod
     def from_state(cls, state: State) -> Batch:
         """Invert `state`."""
-        return cls(**state | {"proposal": TailMixture(**state["proposal"])})
+        parts: State = {"proposal": TailMixture(**state["proposal"])}
+        return cls(**state | parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,8 @@ class Options:
     @classmethod
     def from_state(cls, state: State) -> Options:
         """Invert `state`."""
-        return cls(**{"activation": None} | state | {"seed": int(state["seed"])})
+        parts: State = {"activation": state.get("activation"), "seed": int(state["seed"])}
+        return cls(**state | parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +61,16 @@ class Outputs:
     """+1 or -1 where the sign is proven, else 0."""
 
     @classmethod
-    def of(cls, n: int, names: list[str] | None, groups: ArrayLike | None, signs: ArrayLike) -> Outputs:
+    def of(
+        cls, n: int, names: list[str] | None, groups: ArrayLike | None, signs: ArrayLike
+    ) -> Outputs:
         """Describe n outputs; by default they are numbered, and each is a group of its own."""
         if names is not None and (isinstance(names, str) or len(names) != n):
             raise ValueError(f"names={names!r:.60} must list one name for each of the {n} outputs.")
         if groups is not None and np.shape(groups) != (n,):
-            raise ValueError(f"groups has shape {np.shape(groups)}; give each of the {n} outputs a label.")
+            raise ValueError(
+                f"groups has shape {np.shape(groups)}; give each of the {n} outputs a label."
+            )
         return cls(
             [f"G{i}" for i in range(n)] if names is None else list(map(str, names)),
             np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1],

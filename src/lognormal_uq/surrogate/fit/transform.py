@@ -54,7 +54,7 @@ def choose_signs(
 
 def common_signs(values: Array) -> IntArray:
     """Return +1 or -1 for each output that has that sign in every row, else 0."""
-    return (values > 0).all(axis=0).astype(np.int8) - (values < 0).all(axis=0)
+    return np.subtract((values > 0).all(axis=0), (values < 0).all(axis=0), dtype=np.int8)
 
 
 def log_advantage(batches: list[Batch], b: Array, which: IntArray) -> Array:
@@ -79,7 +79,9 @@ def log_advantage(batches: list[Batch], b: Array, which: IntArray) -> Array:
     def error(targets: Array, slope: Array | float) -> Array:
         weighted = np.sqrt(sample.weights)[:, None] * targets.reshape(n, -1)
         residuals = (weighted - basis @ (basis.T @ weighted)).reshape(targets.shape)
-        size = np.linalg.norm(residuals, axis=2) + 1e-13 * np.linalg.norm(targets, axis=2).mean(axis=0)
+        size = np.linalg.norm(residuals, axis=2) + 1e-13 * np.linalg.norm(targets, axis=2).mean(
+            axis=0
+        )
         return sample.mean(np.log(size * np.abs(slope) + 1e-300))
 
     return np.exp(error(plain, 1.0) - error(logs, values))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, finite
+from .arrays import Array, finite
 
 Weights = Callable[[slice, Array], Array]
 """Maps some samples and their values to a W for each, (samples, r x outputs), or to one for all."""
