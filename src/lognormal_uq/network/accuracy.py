@@ -16,7 +16,7 @@ from .tails import Tails
 
 LEFT_OUT = -1
 _NEGLIGIBLE = 1e-4  # of a weight
-_LAYER_COST = 1.0  # a deeper square makes other values wait
+_LAYER_COST = 2.0  # a deeper square makes other values wait
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,7 +101,7 @@ def emulated_square(bound: float, eps: float) -> Layers:
 
 
 def square(bound: float, eps: float) -> Layers:
-    """Return the sawtooth network within eps of x^2 on [-bound, bound]; size O(log(bound^2 / eps))."""
+    """Return a sawtooth within eps of x^2 on [-bound, bound], of size O(log(bound^2 / eps))."""
     bound = positive(bound, "bound")
     return emulated_square(bound, _check_reach(eps, bound * bound, 64) / 2)
 
@@ -150,7 +150,7 @@ def emulated_polynomial(coefficients: Array, bound: float, eps: float, usual: fl
         return affine([[coefficients[1] if degree else 0.0]], coefficients[0])
     total = np.polynomial.polynomial.polyval(bound, abs(coefficients))
     relative = min(eps / total, 0.1) / (2 * degree)  # x^k gathers k - 1 such errors
-    needs = [set(np.flatnonzero(coefficients[1:]) + 1)]
+    needs = [set((np.flatnonzero(coefficients[1:]) + 1).tolist())]
     for limit in 2 ** np.arange((degree - 1).bit_length())[::-1]:
         needs.append({p for k in needs[-1] for p in ((k // 2, k - k // 2) if k > limit else (k,))})
     network, known = identity(1, 0), [1]
@@ -185,4 +185,4 @@ def polynomial(coefficients: ArrayLike, bound: float, eps: float) -> Layers:
         raise ValueError(f"coefficients has shape {c.shape}; list them from the constant upwards.")
     with np.errstate(over="ignore"):
         largest = np.polynomial.polynomial.polyval(bound, abs(c) * (1 + np.arange(len(c))))
-    return emulated_polynomial(c, bound, _check_reach(eps, largest, 32) / 2, bound)
+    return emulated_polynomial(c, bound, _check_reach(eps, float(largest), 32) / 2, bound)

@@ -19,7 +19,7 @@ from .rectified_powers import PowerLayers
 
 
 def affine(weights: Any, bias: ArrayLike = 0.0, activation: str = "relu") -> Layers:
-    """Return x -> W x + b, a network of depth 0. `activation` is that of the networks it will join."""
+    """Return x -> W x + b, of depth 0. `activation` is that of the networks that it will join."""
     matrix = sparse.csr_array(weights)
     biases = np.full(matrix.shape[0], bias) if np.ndim(bias) == 0 else bias
     return Layers.from_pairs([(matrix, biases)], activation)

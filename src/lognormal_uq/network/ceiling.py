@@ -23,7 +23,7 @@ def with_ceiling(chaos: HermiteChaos, probe: Probe, tol: float) -> tuple[Hermite
     output_map, z = probe.output_map, probe.z
     if output_map.ceiling is None:
         nonlinear = (chaos.indices.sum(axis=1) > 1)[:, None]
-        linear = chaos.mean + probe.y @ chaos.mean_jacobian.T
+        linear = chaos.mean + probe.y @ chaos.single_mode_coefficients(1).T
         parts = np.hstack([chaos.coefficients * ~nonlinear, chaos.coefficients * nonlinear])
         chaos, z = HermiteChaos(chaos.indices, parts), np.hstack([linear, z - linear])
         components = np.tile(output_map.mix(np.eye(output_map.n_latent)), (2, 1))

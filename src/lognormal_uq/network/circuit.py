@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..chaos.terms import SHIFT, degrees_of, find, keys_of, linear_terms, modes_of, stack
+from ..chaos.terms import SHIFT, Terms, degrees_of, find, keys_of, linear_terms, modes_of, stack
 from ..core.arrays import Array, BoolArray, IntArray
 from .factoring import Factoring
 from .graph import ragged
@@ -17,6 +17,7 @@ from .shallow import shallow_size
 from .tails import Tails, concentration
 
 _Parts = list[tuple[Any, ...]]
+_SQUARE, _LEVEL = 5.0, 9.0  # weights, with those of the values that wait meanwhile
 
 
 class Squares(NamedTuple):
@@ -78,28 +79,31 @@ def _columns(parts: _Parts) -> list[Any]:
     return [np.concatenate(c) for c in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)]
 
 
-def _by_recurrence(singles: IntArray, prices: Array) -> IntArray:
-    """Return the factors H_3 to H_n of each mode, where n is the best degree to stop multiplying.
+def _by_recurrence(singles: Terms, prices: Array) -> Terms:
+    """Return the factors H_k, k > 2, that come from H_(k-2): for each mode and parity, a first few.
 
     The higher ones are piecewise linear, which is cheaper at low accuracy.
     """
-    modes, row = np.unique(modes_of(singles), return_inverse=True)
     degrees = degrees_of(singles)
-    k = np.arange(degrees.max(initial=2) + 1)
-    stakes, saved = np.zeros((2, len(modes), len(k)))
-    stakes[row, degrees], saved[row, degrees] = prices, shallow_size(degrees, prices)
+    high = degrees > 2
+    steps = (degrees[high] - 3) // 2
+    firsts, row = np.unique(singles[high] - 2 * steps, return_inverse=True)
+    k = degrees_of(firsts)[:, None] + 2 * np.arange(steps.max(initial=0) + 1)
+    stakes, saved = np.zeros((2, *k.shape))
+    stakes[row, steps], saved[row, steps] = prices[high], shallow_size(degrees, prices)[high]
     stakes = stakes[:, ::-1].cumsum(axis=1)[:, ::-1]  # H_k's error passes to all above it
-    levels = np.log2(1 + stakes) / 4 + k * np.log2(2 + np.log1p(stakes) / k.clip(1)) / 2
-    gains = np.where(k > 2, saved - 10 - 18 * levels, 0.0)[:, : MOST_PRODUCT_DEGREE + 1]
-    owners, i = ragged((gains.cumsum(axis=1).argmax(axis=1) - 2).clip(0))
-    return ((modes[owners] << SHIFT) + 3 + i).astype(np.int32)
+    levels = np.log2(1 + stakes) / 4 + k * np.log2(2 + np.log1p(stakes) / k) / 2
+    costs = np.where(k == 4, 1, 2) * (_SQUARE + _LEVEL * levels)
+    gains = np.where(k > MOST_PRODUCT_DEGREE, -np.inf, saved - costs).cumsum(axis=1)
+    owners, i = ragged(np.pad(gains, ((0, 0), (1, 0))).argmax(axis=1))
+    return (firsts[owners] + 2 * i).astype(np.int32)
 
 
 def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) -> Circuit:
     """Write out the products of a factoring as differences of squares."""
     dim, n_outputs, leaves = len(polynomials.centre), len(polynomials.mean), factoring.leaves
     deep = _by_recurrence(factoring.singles, factoring.prices)
-    singles = np.unique(np.concatenate([factoring.singles, deep, deep - 1]))
+    singles = np.unique(np.concatenate([factoring.singles, deep, deep - degrees_of(deep) + 2]))
     terms = stack(linear_terms(dim)[1:], singles[:, None], factoring.products)
     keys, degrees = keys_of(terms), degrees_of(terms).sum(axis=1)
     gated = leaves.factors > 0
@@ -129,11 +133,18 @@ def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) 
     # Single factors: x^2 = 1 + sqrt(2) H_2(x), then the recurrence or a piecewise linear function.
     j = modes_of(singles[degrees_of(singles) == 2])
     squares: _Parts = [(node((j << SHIFT) + 2), half, j, 1.0, j, 0.0, False, False)]
+    # sqrt(k (k - 1)) H_k = (sqrt(2) H_2 - 2 n) H_n - sqrt(n (n - 1)) H_(n-2), with n = k - 2.
     nodes, k = node(deep), degrees_of(deep)
-    stages[node(singles)], stages[nodes] = 1, k - 1
-    multiply(nodes, modes_of(deep), 0.0, node(deep - 1), k**-0.5, aligned=True)
-    sums: _Parts = [(nodes, node(deep - 2), -np.sqrt(1 - 1 / k))]
-    influences: _Parts = [(nodes, node(deep - 1), 1.0, k)]
+    second, before, scale = node(deep - k + 2), node(deep - 2), (k * (k - 1.0)) ** -0.5
+    stages[node(singles)], stages[nodes] = 1, (k + 1) // 2
+    one, late = k == 4, k > 4  # H_4 takes one square, and centring supplies its H_0
+    squares.append((nodes[one], 6**-0.5, second[one], 1.0, second[one], 0.0, False, False))
+    multiply(nodes[~one], second[~one], 0.0, before[~one], 2**0.5 * scale[~one], aligned=True)
+    sums: _Parts = [
+        (nodes, before, -2 * (k - 2) * scale),
+        (nodes[late], node(deep[late] - 4), -(np.sqrt((k - 2) * (k - 3)) * scale)[late]),
+    ]
+    influences: _Parts = [(nodes, before, 1.0, 2 * k), (nodes, second, 1.0, 2 * k + 1)]
     flat = np.setdiff1d(singles[degrees_of(singles) > 2], deep)
     shallow = Shallow(node(flat), np.ones(len(flat)), modes_of(flat), degrees_of(flat))
 

@@ -18,11 +18,12 @@ from .ceiling import with_ceiling
 from .errors import check_activation, out_of_reach, positive
 from .layers import Layers
 from .outputs import checked_map
-from .plan import Plan, Task
+from .plan import Outline, Plan, Task
 from .rectified_powers import compile_powers
 
 _MARGIN = 0.96  # of tol: the sampled variance of an exp is itself uncertain
 _FINEST = 1e-15
+_DRIFT = 2.0  # how far the blocks' prices may move from those that chose the terms
 
 
 def compile_layers(
@@ -55,10 +56,10 @@ def _search(chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Layers:
     # With exp the expected error is only an estimate, so the samples may overrule some of it.
     trust = np.ones(len(probe.spreads))
     trust[probe.groups[task.exponents.outputs]] = 0.6
-    prices, correction = np.full(len(trust), 300 / goal), np.ones(len(trust))
+    plan, correction = _fresh(task, np.full(len(trust), 300 / goal)), np.ones(len(trust))
     best, least_error, failures, guarded = None, np.inf, 0, (trust == 1).all()
     for attempt in range(16):
-        plan, prices = _settle(task, prices, goal / correction)
+        plan = _settle(plan, goal / correction)
         if plan.floor.max() > goal / 2 or tol < _FINEST:
             raise out_of_reach("tol", tol, max(3 * np.sqrt(plan.floor.max()), 10 * _FINEST))
         layers = plan.layers()
@@ -70,36 +71,47 @@ def _search(chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Layers:
             return best
         if not guarded and (errors > 4 * np.maximum(plan.errors, goal)).any():
             task, guarded = Task.prepare(*with_ceiling(chaos, probe, aim), aim), True
+            plan = _fresh(task, plan.outline.prices)
             continue
         failures += not passed
-        caution = 1.2 ** max(0, failures - 1) ** 2
+        caution = 1.04 ** max(0, failures - 1) ** 2
         measured = (errors / plan.errors.clip(1e-300)).clip(trust, 10 * caution * correction)
         if np.allclose(caution * measured, correction, rtol=0.03) and best is not None:
             return best
         correction = caution * measured
-        prices = _repriced(prices, correction * plan.errors / goal, 1.3)
     raise out_of_reach("tol", tol, 3 * np.sqrt(least_error))
 
 
-def _settle(task: Task, prices: Array, goals: Array) -> tuple[Plan, Array]:
-    """Return a plan whose expected errors are just within `goals`, if possible, and its prices."""
-    best, strength, before = None, 1.3, 0.0
-    for step in range(12):
-        plan = Plan.priced(task, prices)
+def _fresh(task: Task, prices: Array) -> Plan:
+    return Plan.priced(Outline.priced(task, prices), prices)
+
+
+def _settle(plan: Plan, goals: Array) -> Plan:
+    """Return a plan whose expected errors are just within `goals`, if possible.
+
+    The choice of terms moves the error in jumps, so the last steps change only the blocks.
+    """
+    best, strength, before, turns = None, 1.3, 0.0, 0
+    misses = np.zeros(len(goals))
+    for step in range(14):
+        outline = plan.outline
         ratios = (plan.errors - plan.floor) / np.maximum(goals - plan.floor, goals / 2)
         worst = ratios.max()
         if worst <= 1 and (best is None or worst > best[0]):
-            best = worst, plan, prices
-        if best is not None and (best[0] > 0.94 or step >= 4):
-            return best[1:]
+            best = worst, plan
+        if best is not None and best[0] > 0.94 - 0.04 * max(0, step - 3):
+            return best[1]
         if before * (worst - 1) < 0:
-            strength /= 2
-        before = worst - 1
-        prices = _repriced(prices, ratios * 1.2 ** max(0, step - 3), strength)
-    return plan, prices
-
-
-def _repriced(prices: Array, ratios: Array, strength: float) -> Array:
-    """Return prices that should bring these ratios of error to goal to just below 1."""
-    ratios = (ratios / 0.975).clip(0.05, 1e3)
-    return prices * ratios * ratios.max() ** (strength - 1)
+            strength, turns = strength * 0.7, turns + 1
+        before, misses = worst - 1, (misses + 1) * (ratios > 1)
+        aims = 0.975 * goals / 1.03 ** (misses - 1).clip(0) ** 2  # lower, for those that lag
+        blocks = (plan.errors - outline.dropped) / (aims - outline.dropped).clip(1e-3 * aims)
+        prices = plan.prices * blocks.clip(0.3) ** min(strength, 1.1)
+        drift = (prices / outline.prices).max()
+        if drift < _DRIFT and (drift > 1 / _DRIFT or turns > 1):
+            plan = Plan.priced(outline, prices)
+        else:
+            ratios = (ratios * goals / aims).clip(0.05, 1e3)
+            prices = np.sqrt(outline.prices * plan.prices)
+            plan = _fresh(outline.task, prices * ratios * ratios.max() ** (strength - 1))
+    return plan if best is None else best[1]

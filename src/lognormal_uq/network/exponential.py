@@ -115,8 +115,8 @@ def add_exponentials(graph: Graph, arguments: Affine, splines: Splines) -> Affin
     # free, and turning towards 0 keeps q small.
     rises = real * np.sqrt(8) * np.exp((knots[:, 1:] + knots[:, :-1]) / 4) * np.sinh(lengths / 4)
     q = np.zeros(knots.shape)
-    for k in range(rises.shape[1]):
-        q[:, k + 1] = q[:, k] - np.copysign(rises[:, k], q[:, k])
+    for i in range(rises.shape[1]):
+        q[:, i + 1] = q[:, i] - np.copysign(rises[:, i], q[:, i])
     q -= (q.max(axis=1, keepdims=True) + q.min(axis=1, keepdims=True)) / 2
     reach = q.max(axis=1).clip(1e-150)
     widest = (splines.allowed / MEAN_SQUARE_ERROR) ** 0.25

@@ -17,19 +17,20 @@ import numpy as np
 
 from ..chaos.terms import Keys, Terms, degrees_of, distinct, keys_of, stack
 from ..core.arrays import Array, BoolArray, IntArray
+from .graph import sums_by
 from .polynomials import Polynomials, merged
 
 # Typical sizes, in weights, at the accuracy of a term that is only just worth keeping.
-_GATE, _SQUARE, _PAIR, _PRODUCT, _PER_DEGREE = 40.0, 8.0, 18.0, 50.0, 7.0
+_GATE, _SQUARE, _PAIR, _PRODUCT, _PER_DEGREE = 40.0, 8.0, 18.0, 42.0, 7.0
 # A square grows by a level for each factor 16 in worth, beyond that of the coarsest.
 _PER_DIGIT, _GATE_PER_DIGIT, _PLAIN_WORTH = 5.0, 5.0, 100.0
 
 
 class Leaves(NamedTuple):
-    """Weights on features, by their keys: in the gate of a factor, or with factor 0 in the output."""
+    """Weights on features, by their keys: in a factor's gate, or with factor 0 in the output."""
 
     outputs: IntArray
-    factors: IntArray
+    factors: Terms
     keys: Keys
     weights: Array
 
@@ -43,10 +44,10 @@ class Factoring:
     """
 
     leaves: Leaves
-    singles: IntArray
+    singles: Terms
     prices: Array
     products: Terms
-    splits: IntArray
+    splits: Terms
     dropped: Array
 
 
@@ -94,15 +95,14 @@ def factor(polynomials: Polynomials, prices: Array) -> Factoring:
         np.concatenate([features[-1][:, 0], leaves.factors, splits, pairs.ravel() + 1])
     )
     singles = singles[degrees_of(singles) > 1]
-    stakes = np.bincount(code_of, (c**2 @ prices)[rows], len(codes))
-    stakes = np.append(stakes, 0.0)[codes.searchsorted(singles)]
+    stakes = sums_by(code_of, (c**2 @ prices)[rows], len(codes) + 1)[codes.searchsorted(singles)]
     dropped += polynomials.beyond + squares[~live].sum(axis=0)
     return Factoring(leaves, singles, stakes, products, splits, dropped)
 
 
 def _descend(
     by_support: list[tuple[Terms, Array]], prices: Array, codes: IntArray, tolls: Array
-) -> tuple[Leaves, list[Terms], IntArray, Array, Array, Array]:
+) -> tuple[Leaves, list[Terms], Terms, Array, Array, Array]:
     """Place the terms, from those with most factors down; in a gate they pay tolls[factor, output].
 
     Return the leaves, the features by support, their splits, the dropped sums of squares, and for
@@ -111,6 +111,8 @@ def _descend(
     (counts, savings, totals), dropped = np.zeros((3, *tolls.shape)), np.zeros(len(prices))
     leaves, features, splits = [], [], [np.zeros(0, np.int32)]
     wanted = np.zeros((0, len(by_support)), np.int32)
+    singles, c = by_support[0]
+    free = keys_of(singles[c**2 @ prices > _feature_costs(singles)])  # computed in any case
     for terms, c in reversed(by_support):
         wanted = wanted[distinct(wanted)[0]]
         padded = np.concatenate([c, np.zeros((len(wanted), len(prices)))])
@@ -120,7 +122,7 @@ def _descend(
         own = costs * ~required + _PER_DIGIT * np.log1p(worth.sum(axis=1) / _PLAIN_WORTH)
         ids, every = codes.searchsorted(terms), np.arange(len(terms))
         if terms.shape[1] > 1:
-            direct, columns = _place(terms, worth, own, required, tolls[ids])
+            direct, columns = _place(terms, worth, own, required, tolls[ids], free)
             gates, factors = ids[every, columns], terms[every, columns]
             gated = ~direct[:, None] & (worth > tolls[gates]) & (columns >= 0)[:, None]
             read = (direct & (columns >= 0))[:, None] & (worth > 0)
@@ -154,11 +156,11 @@ def _descend(
 
 
 def _place(
-    terms: Terms, worth: Array, own: Array, required: BoolArray, tolls: Array
+    terms: Terms, worth: Array, own: Array, required: BoolArray, tolls: Array, free: Keys
 ) -> tuple[BoolArray, IntArray]:
     """Return whether each term is a feature, at the cost `own`, and the column to split, or -1.
 
-    `tolls` is (terms, columns, outputs).
+    `tolls` is (terms, columns, outputs), and the features in `free` cost nothing more.
     """
     # Compare what each choice loses, as a small cost would vanish beside a large worth.
     losses = np.minimum(worth[:, None], tolls).sum(axis=2)
@@ -169,7 +171,7 @@ def _place(
     rows, columns = np.nonzero(terms)
     rests = _without(terms[rows], columns)
     first, parents = distinct(rests)
-    costs = _feature_costs(rests[first])
+    costs = _feature_costs(rests[first]) * ~np.isin(keys_of(rests[first]), free)
     # A term gains no more from a feature than another would cost it.
     most = 1 + 1.5 * costs[parents].reshape(terms.shape).max(axis=1, initial=0)
     gains = np.minimum(best, most)[rows] - (losses[rows, columns] - least[rows])

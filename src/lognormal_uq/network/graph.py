@@ -19,6 +19,11 @@ def ragged(counts: IntArray) -> tuple[IntArray, IntArray]:
     return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
 
 
+def sums_by(labels: IntArray, values: Array, n: int) -> Array:
+    """Return the sum of the values for each of the labels 0 to n - 1."""
+    return np.bincount(labels, values, n).astype(np.float64, copy=False)  # integer if empty
+
+
 def selection(rows: IntArray, n: int, factors: Array | float = 1.0) -> sparse.csr_array:
     """Return the matrix that picks these of n rows, each times its factor."""
     entries = factors * np.ones(len(rows))

@@ -35,7 +35,8 @@ def hermite_bound(n: int, eps: float) -> float:
 
 def _monomials(n: int) -> Array:
     """Return the coefficients of H_n (eq. 2.6)."""
-    return np.polynomial.hermite_e.herme2poly([0] * n + [1]) / math.sqrt(math.factorial(n))
+    monic = np.asarray(np.polynomial.hermite_e.herme2poly([0] * n + [1]), np.float64)
+    return monic / math.sqrt(math.factorial(n))
 
 
 def _peak(n: int, bound: float) -> float:
@@ -50,11 +51,11 @@ def _gaussian_norm(values: Array, x: Array) -> float:
 
 @cache
 def _round_off(n: int, bound: float) -> float:
-    """Return a bound for the L2 norm of the round-off, which comes from the monomials' cancelling."""
+    """Return a bound for the L2 norm of the round-off, which comes from cancelling monomials."""
     if n > _MOST_DEGREE:
         return math.inf
     x = np.linspace(0, min(bound, 30), 301)
-    terms = np.polynomial.polynomial.polyval(x, abs(_monomials(n)))
+    terms = np.polyval(abs(_monomials(n))[::-1], x).astype(np.float64)
     return 4 * ROUND_OFF * (n * _gaussian_norm(terms, x) + bound * math.sqrt(n))
 
 
@@ -75,7 +76,7 @@ def hermite(n: int, eps: float, bound: float | None = None) -> Layers:
 
 
 def hermite_basis(indices: Any, eps: float) -> Layers:
-    """Return the network of all H_nu, each within eps in L2 (Thm. 3.7); one output a row of `indices`.
+    """Return the network of H_nu for each row of `indices`, each within eps in L2 (Thm. 3.7).
 
     As in the proof, each H_k(y_j) is one `hermite` block with the paper's M, and each term is a
     product of its own. The set need not be downward closed. `compile_layers` gives far smaller

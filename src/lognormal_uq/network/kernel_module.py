@@ -106,7 +106,7 @@ class KernelModule(torch.nn.Module):
         raise NotImplementedError
 
     def plain(self, y: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-        """Return the values at (n, n_inputs) by torch operations, on y's device and in its dtype."""
+        """Return the values at (n, n_inputs) by torch operations, with y's device and dtype."""
         raise NotImplementedError
 
     def in_chunks(self, y: Tensor, parameters: Sequence[Tensor]) -> Tensor:
@@ -118,7 +118,7 @@ class KernelModule(torch.nn.Module):
         """Return the values at y."""
         if not isinstance(y, Tensor):
             with torch.no_grad():
-                samples = torch.from_numpy(np.require(finite(y, "y"), requirements="CW"))
+                samples = torch.from_numpy(np.require(finite(y, "y"), requirements=["C", "W"]))
                 return as_array(self.forward(samples.to(self.anchor.device)))
         if y.ndim == 0 or y.shape[-1] != self.n_inputs or y.is_complex():
             raise ValueError(
@@ -130,10 +130,12 @@ class KernelModule(torch.nn.Module):
                 f"y is on {y.device} and the module on {self.anchor.device}; move one with `.to`."
             )
         rows, parameters = y.reshape(-1, self.n_inputs).to(self.anchor.dtype), self.tensors()
-        if _readable(rows, *parameters):
+        if not _readable(rows, *parameters):
+            values = self.in_chunks(rows, parameters)
+        elif torch.is_grad_enabled():
             values = _Kernel.apply(self, rows, *parameters)
         else:
-            values = self.in_chunks(rows, parameters)
+            values = _Kernel.forward(self, rows, *parameters)
         return values.reshape(*y.shape[:-1], self.n_outputs)
 
     def float32_error(self) -> float:

@@ -71,8 +71,8 @@ def forward(
     return finite
 
 
-@kernel
-def backward(
+@inline
+def _backward(
     widths: IntArray,
     pointers: IntArray,
     columns: IntArray,
@@ -115,3 +115,31 @@ def backward(
             if len(bias_slopes):
                 bias_slopes[row] += lane_sum(pull)
     _scatter(adjoint, places[0], slopes, 0)
+
+
+@kernel
+def pull_back(
+    widths: IntArray,
+    pointers: IntArray,
+    columns: IntArray,
+    weights: Array,
+    biases: Array,
+    power: int,
+    places: IntArray,
+    state: Array,
+    adjoint: Array,
+    y: Array,
+    w: Array,
+    values: Array,
+    slopes: Array,
+    weight_slopes: Array,
+    bias_slopes: Array,
+) -> None:
+    """Run forward and backward on W rows at a time; `values` is room for W rows of outputs."""
+    for first in range(0, y.shape[0], W):
+        rows = slice(first, first + W)
+        forward(widths, pointers, columns, weights, biases, power, places, state, y[rows], values)
+        _backward(
+            widths, pointers, columns, weights, power, places, state, adjoint,
+            w[rows], slopes[rows], weight_slopes, bias_slopes,
+        )  # fmt: skip

@@ -81,7 +81,8 @@ class Layers:
     @classmethod
     def from_pairs(cls, pairs: Iterable[tuple[Any, ArrayLike]], activation: str = "relu") -> Layers:
         """Return the network of a list of (W, b); each W is dense or SciPy sparse."""
-        matrices, biases = [], []
+        matrices: list[sparse.csr_array] = []
+        biases = []
         for matrix, bias in pairs:
             matrix, bias = sparse.csr_array(matrix, copy=True), finite(bias, "b")
             columns = matrices[-1].shape[0] if matrices else matrix.shape[-1]
@@ -173,7 +174,7 @@ class Layers:
         even, odd = int(self.widths[::2].max()), int(self.widths[1::2].max())
         return np.arange(len(self.widths)) % 2 * even * W, (even + odd) * W
 
-    def _values(self, y: Array, rows: slice) -> tuple[Array]:
+    def _values(self, y: Array, rows: slice, zeros: Array | None) -> tuple[Array]:
         places, room = self._alternating
         values = np.empty((len(y), self.n_outputs))
         if not kernels.forward(*self._program, places, aligned_empty(room), _frozen(y), values):
@@ -197,16 +198,13 @@ class Layers:
         slopes = np.empty(samples.shape)
         ends = self.widths.cumsum() * W
         places = ends - self.widths * W
-        program = (*self._program[:4], self.power, places)
 
         def piece(rows: slice) -> tuple[Array, Array]:
             state, adjoint = aligned_empty(ends[-1]), aligned_empty(ends[-1])
             sums = np.zeros(len(self.weights) * parameters), np.zeros(len(self.biases) * parameters)
             values = np.empty((W, self.n_outputs))
-            for first in range(rows.start, rows.stop, W):
-                tile = slice(first, min(first + W, rows.stop))
-                kernels.forward(*self._program, places, state, samples[tile], values)
-                kernels.backward(*program, state, adjoint, pulls[tile], slopes[tile], *sums)
+            arrays = samples[rows], pulls[rows], values, slopes[rows], *sums
+            kernels.pull_back(*self._program, places, state, adjoint, *arrays)
             return sums
 
         share = (len(samples) // (W * thread_count()) + 1) * W

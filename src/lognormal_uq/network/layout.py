@@ -66,7 +66,7 @@ class Chains:
 def add_chains(
     graph: Graph, first: IntArray, last: IntArray, biases: Array, signed: BoolArray
 ) -> IntArray:
-    """Add running sums that start at `biases` and live in the layers first to last; return `base`."""
+    """Add running sums that start at `biases` and live in layers first to last; return `base`."""
     two = np.flatnonzero(signed)
     nodes, signs = np.append(np.arange(len(first)), two), np.repeat([1, -1], [len(first), len(two)])
     chain, k = ragged((last - first + 1)[nodes])

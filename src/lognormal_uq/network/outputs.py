@@ -49,7 +49,7 @@ def tilts(chaos: HermiteChaos, output_map: OutputMap) -> Array:
     varying = np.flatnonzero(output_map.scale) if output_map.scale.any() else np.arange(1)
     outputs = varying[:: -(-len(varying) // 64)]
     matrix = mixing_matrix(output_map)[outputs].toarray()
-    a = (output_map.signs[outputs] != 0)[:, None] * matrix @ chaos.mean_jacobian
+    a = (output_map.signs[outputs] != 0)[:, None] * matrix @ chaos.single_mode_coefficients(1)
     room = output_map.upper[outputs] - output_map.offset[outputs] - matrix @ chaos.mean
     rise = 2 * (a**2).sum(axis=1).clip(1e-300)
     return 2 * a * (room.clip(0, rise) / rise)[:, None]

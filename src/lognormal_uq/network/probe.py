@@ -12,6 +12,7 @@ from ..core.arrays import Array, BoolArray, IntArray
 from ..core.streams import generator
 from ..core.threads import spans
 from .errors import ROUND_OFF
+from .graph import sums_by
 from .outputs import BLOCK, exponents, has_ceiling
 
 _LEAST, _MOST, _WORK = 2**10, 2**15, 2**29
@@ -100,7 +101,7 @@ class Probe:
                 "scale the output down, or lower the cap on its exponent."
             )
         groups = np.unique(output_map.groups, return_inverse=True)[1]
-        spreads = np.bincount(groups, variances)
+        spreads = sums_by(groups, variances, groups.max() + 1)
         spreads[spreads <= np.bincount(groups, (2 * ROUND_OFF * means) ** 2)] = np.inf
         constant = (variances <= 0) | np.isinf(spreads[groups])
         slopes = slopes * ~constant

@@ -24,7 +24,7 @@ class ProductTrees:
     Term t is `factors[t]` times node `nodes[t]`. `sizes` are about the nodes' norms in L^(2 power),
     the scale at which they have least round-off.
 
-    H_n comes from products of the recurrence's 2 x 2 matrices, a bounded number for each new degree.
+    H_n comes from products of the recurrence's 2 x 2 matrices, a bounded number for each degree.
     With `balanced` it comes from its roots, dealt out in turn to two halves: that takes n / 2
     products, but their factors are of one size everywhere, which keeps more digits at high degree.
     """
@@ -40,7 +40,7 @@ class ProductTrees:
         self._transfer = cache(self._new_transfer)
         self._term = cache(self._new_term)
         self._balanced = balanced
-        terms = from_indices(chaos.indices) * chaos.coefficients.any(axis=1)[:, None]
+        terms = from_indices(chaos.indices) * chaos.coefficients.any(axis=1, keepdims=True)
         found = [
             self._term(tuple((j, k) for j, k in zip(*row, strict=True) if k))
             for row in zip(modes_of(terms).tolist(), degrees_of(terms).tolist(), strict=True)

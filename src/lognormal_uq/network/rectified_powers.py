@@ -24,13 +24,14 @@ from .outputs import ceilings, exponents, has_ceiling, mixing_matrix, tilts
 from .probe import Probe
 from .product_trees import ONE, ProductTrees
 
-_TAYLOR_DEGREE = 8
+_MOST_TAYLOR_DEGREE = 9
+_RAMP, _ACTIVATION = 0, -1
 
 
 def _difference(order: int, power: int) -> tuple[Array, Array, float]:
-    """Return s, w, c with sum_i w_i (x + s_i)^power + c = x^(power - order), if that is x or x^2."""
+    """Return s, w, c with sum_i w_i (x + s_i)^power + c = x^(power - order), for x or x^2."""
     i = np.arange(order + 1)
-    shifts = i - order / 2
+    shifts: Array = i - np.float64(order / 2)
     weights = (-1.0) ** (order - i) * comb(order, i) / math.perm(power, order)
     return shifts, weights, -float(weights @ shifts**power)
 
@@ -49,13 +50,14 @@ class PowerLayers:
     def layer(self, *groups: tuple[sparse.csr_array, int]) -> sparse.csr_array:
         """For each (values, n) return values^n, n = 1 or 2; round-off is least for values near 1.
 
-        n = 0 gives a ramp instead: 0 below -k/2, and the value above k/2.
+        n = _RAMP gives 0 below -k/2 and the value above k/2; n = _ACTIVATION gives sigma(value).
         """
         rows, results, constants = [], [], []
         for values, n in groups:
-            shifts, weights, constant = _difference(self.power - (n or 1), self.power)
+            order = 0 if n == _ACTIVATION else self.power - max(n, 1)
+            shifts, weights, constant = _difference(order, self.power)
             signs, count = np.ones(len(shifts)), values.shape[0]
-            if n:
+            if n > 0:
                 shifts, signs = np.append(shifts, -shifts), np.append(signs, -signs)
                 weights = np.append(weights, (-1) ** self.power * weights)
             rows.append(_plus(sparse.kron(values, signs[:, None], "csr"), np.tile(shifts, count)))
@@ -109,11 +111,17 @@ def _add_chaos(builder: PowerLayers, chaos: HermiteChaos, trees: ProductTrees) -
 
 
 def _add_exp(
-    builder: PowerLayers, t: sparse.csr_array, caps: Array, width: float, other: sparse.csr_array
+    builder: PowerLayers,
+    t: sparse.csr_array,
+    caps: Array,
+    width: float,
+    other: sparse.csr_array,
+    tol: float,
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Return exp(clip(t, *caps)) - 1, the corners rounded over `width`, and `other` carried along.
 
-    With x = t / 2^m, a Taylor polynomial gives e^x - 1, and m steps of e -> e^2 + 2 e undo the scale.
+    With |x| = |t| / 2^m <= 1/8, a Taylor polynomial of degree d gives e^x - 1, and m steps of
+    e -> e^2 + 2 e undo the scale. That changes t by a share of at most 8^-d / (d + 1)!.
     """
     n = t.shape[0]
 
@@ -123,13 +131,22 @@ def _add_exp(
         other = results[len(groups) * n :]
         return [results[i * n : (i + 1) * n] for i in range(len(groups))]
 
+    # Round-off in a ramp grows as its argument^k, so bound t first, by two wide ramps whose zeros
+    # are exact. `beyond` outweighs the first one's round-off wherever that is large.
+    unit, half = 1 + np.ptp(caps, axis=0).max(), builder.power / 2
+    top, bottom = caps[1] / unit + half, caps[0] / unit - half
+    room, beyond = layer((_plus(-t / unit, top), _RAMP), (_plus(-t / unit, bottom), _ACTIVATION))
+    t = unit * _plus(layer((_plus(-room - beyond, top - bottom), _RAMP))[0], bottom)
     t, above, below = layer(
-        (t, 1), (_plus(t, -caps[1]) / width, 0), (_plus(-t, caps[0]) / width, 0)
+        (t, 1), (_plus(t, -caps[1]) / width, _RAMP), (_plus(-t, caps[0]) / width, _RAMP)
     )
     halvings = max(0, math.ceil(math.log2(8 * abs(caps).max())))
     # x and e are kept 2^m times too large, and so of order 1.
     x = e = t + width * (below - above)
-    for k in range(_TAYLOR_DEGREE, 1, -1):
+    degree = 2
+    while 8.0**-degree / math.factorial(degree + 1) > tol / 100 and degree < _MOST_TAYLOR_DEGREE:
+        degree += 1
+    for k in range(degree, 1, -1):
         x, plus, minus = layer((x, 1), (x + e, 2), (x - e, 2))
         e = x + (plus - minus) * (2.0**-halvings / (4 * k))
     for k in range(halvings, 0, -1):
@@ -139,9 +156,9 @@ def _add_exp(
 
 
 def _candidates(
-    chaos: HermiteChaos, probe: Probe, power: int, balanced: bool
+    chaos: HermiteChaos, probe: Probe, power: int, balanced: bool, tol: float
 ) -> Iterator[list[tuple[sparse.csr_array, Array]]]:
-    """Yield networks whose exp follows its cap more and more closely, at more round-off beyond it."""
+    """Yield networks that follow the caps more and more closely, at more round-off beyond them."""
     output_map, builder = probe.output_map, PowerLayers(power)
     logs = np.flatnonzero((output_map.signs != 0) & ~probe.constant)
     sizes = (probe.weights @ (probe.z - chaos.mean) ** 4) ** 0.25
@@ -161,7 +178,7 @@ def _candidates(
     biases[logs] = output_map.signs[logs] * np.exp(middle)
     plain = sparse.diags_array(1.0 * (output_map.signs == 0))
 
-    for width in 8.0 ** -np.arange(1, 9 if len(logs) or capped else 2):
+    for width in 8.0 ** -np.arange(1, 9 if output_map.signs.any() or capped else 2):
         head, z, m = PowerLayers(power, builder.pairs.copy()), latent, mixing
         if capped:  # min(rest, c) = rest - (rest - c)_+, and the ramps join the latent values
             pick, half, signs, room = ceilings(output_map, chaos.mean)
@@ -169,11 +186,11 @@ def _candidates(
                 width * np.hypot(room, pick @ abs(mixing).sum(axis=1)).clip(1e-300)
             )
             excess = signs @ corner.power(-1) @ _plus(pick @ mixing @ half @ latent, -room)
-            z = head.layer((latent, 1), (excess, 0))
+            z = head.layer((latent, 1), (excess, _RAMP))
             m = sparse.hstack([mixing, -varying @ pick.T @ signs @ corner], "csr")
         if len(logs):
             t, used = _plus(m[logs] @ z, centres[logs] - middle), np.unique((plain @ m).tocoo().col)
-            e, z = _add_exp(head, t, caps - middle, width, z[used])
+            e, z = _add_exp(head, t, caps - middle, width, z[used], tol)
             outputs = plain @ m[:, used] @ z + selection(logs, len(biases), biases[logs]).T @ e
         else:
             outputs = m @ z
@@ -186,15 +203,18 @@ def compile_powers(chaos: HermiteChaos, output_map: OutputMap, tol: float, power
     probe = Probe.draw(
         chaos, output_map, tilts(chaos, output_map), min(tol, 1.0), 16 * power**2 * chaos.work
     )
-    least = np.inf
+    least, rounded = np.inf, output_map.signs.any() or has_ceiling(output_map).any()
     with np.errstate(over="ignore", invalid="ignore"):
         for balanced in (False, True):
-            before = np.inf
-            for pairs in _candidates(chaos, probe, power, balanced):
+            before, corners = np.inf, np.inf
+            for pairs in _candidates(chaos, probe, power, balanced, tol):
                 if not all(np.isfinite(w.data).all() and np.isfinite(b).all() for w, b in pairs):
                     break
                 layers = replace(Layers.from_pairs(pairs, f"relu{power}"), groups=probe.groups)
                 error = np.sqrt(probe.errors(layers).max())
+                # The samples miss narrow corners, whose error falls as width^1.5 from the widest.
+                corners = corners / 8**1.5 if corners < np.inf else 20 * error * rounded
+                error = max(error, corners)
                 if error <= tol / 2:
                     return layers
                 if not error < before:

@@ -75,7 +75,8 @@ class Knots:
         """
         rows, i = ragged(self.pieces + 1)
         k, h = self.degrees[rows], _UNIT / 2.0 ** self.halvings[rows]
-        values = _hermite(k, i * h) - h**2 / 12 * np.sqrt(k * (k - 1)) * _hermite(k - 2, i * h)
+        x = h * i.astype(np.float64)
+        values = _hermite(k, x) - h**2 / 12 * np.sqrt(k * (k - 1)) * _hermite(k - 2, x)
         slopes = np.diff(values, append=0.0) / h
         weights = slopes - np.roll(slopes, 1) * (i > 0)
         real, places = i < self.pieces[rows], i << (_FINEST - self.halvings[rows])

@@ -32,8 +32,8 @@ def concentration(terms: Terms) -> Array:
 class Tails:
     """On a grid of r: its probability, H_d, max |H_d|, and the growth of squared errors.
 
-    A squared error in H_(k-1) reaches H_k times `gains[k]` when the recurrence is used. Row 0 is 1,
-    for an error that is multiplied by something independent of it.
+    In the recurrence, a squared error reaches H_k times `gains[2 k]` from H_(k-2), and times
+    `gains[2 k + 1]` from H_2. Row 0 is 1, for an error whose cofactor is independent of it.
     """
 
     r: Array
@@ -58,7 +58,9 @@ class Tails:
         left = (energy * np.arange(len(energy))) @ (mass * envelopes**2)
         grid = slice(max(int((left[::-1].cumsum() > 1).sum()) + 1, int(4 / _STEP)))
         christoffel = (table**2).cumsum(axis=0)
-        gains = np.vstack([r**0, christoffel[1:] / christoffel[:-1]])
+        gains = np.ones((2 * len(table), len(r)))
+        gains[4::2] = christoffel[2:] / christoffel[:-2]
+        gains[5::2] = 2 * christoffel[:-2] / np.arange(1, len(table) - 1)[:, None]
         return cls(r[grid], mass[grid], table[:, grid], envelopes[:, grid], gains[:, grid])
 
     def magnitude(self, energy: Array) -> Array:
