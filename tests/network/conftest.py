@@ -1,5 +1,7 @@
 """Truths that owe nothing to the networks: plain loops, quadrature and importance sampling."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -48,6 +50,15 @@ class Truth:
         c = sizes[:, None] * np.random.default_rng(seed).standard_normal((n_terms, n_outputs))
         c[1:] /= np.linalg.norm(c[1:], axis=0)
         return HermiteChaos(indices, c)
+
+    @staticmethod
+    def cubic(dim, n_outputs, seed, decay=1.0):
+        """Every term up to degree 3; degree d has about decay^(d - 1) of the linear part's norm."""
+        indices = np.array([i for i in itertools.product(range(4), repeat=dim) if 0 < sum(i) < 4])
+        degrees = indices.sum(axis=1)
+        sizes = decay ** (degrees - 1.0) / np.sqrt(np.bincount(degrees)[degrees])
+        c = sizes[:, None] * np.random.default_rng(seed).standard_normal((len(indices), n_outputs))
+        return HermiteChaos(indices, c / np.linalg.norm(c, axis=0))
 
     @staticmethod
     def output_map(signs, offset=0.0, scale=1.0, cap=9.0, components=None, groups=None):

@@ -53,6 +53,23 @@ def test_sets_that_are_not_downward_closed(truth, seed):
     assert errors(truth, compile_layers(chaos, 1e-3), chaos, wide=5).max() <= 1e-3
 
 
+@pytest.mark.parametrize("tol", [1e-6, 1e-8])
+def test_far_out_along_each_axis(truth, tol):
+    chaos, (x, w) = truth.cubic(5, 3, seed=0), truth.line(n=2001)
+    network, others = compile_layers(chaos, tol), np.random.default_rng(0).standard_normal((10, 5))
+    for axis in np.eye(5, dtype=bool):
+        y = np.where(axis, x[:, None], others).reshape(-1, 5)
+        assert truth.error(network(y), chaos(y), w.repeat(10) / 10, 1.0).max() <= tol
+
+
+@pytest.mark.parametrize("activation", ["relu", "relu2", "relu3"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exponent_that_reaches_its_cap_only_far_out(truth, seed, activation):
+    chaos, output_map = truth.cubic(3, 1, seed, decay=0.1), truth.output_map([1], cap=12.0)
+    network = compile_layers(chaos, 1e-5, activation, output_map)
+    assert errors(truth, network, chaos, output_map, widths=(1, 2.2, 3.5), n=150_000) <= 1e-5
+
+
 def test_each_output_has_its_own_scale(truth):
     base = truth.chaos(5, 40, 4)
     chaos = HermiteChaos(base.indices, base.coefficients * [1e-12, 1.0, 1e12, 0.0])

@@ -5,6 +5,7 @@ import io
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -98,6 +99,22 @@ def test_the_relu_gradient_is_within_the_root_of_tol(exact, tol):
 def test_second_derivatives_of_a_chaos(exact):
     module = ChaosModule(exact.latent_chaos, exact.output_map)
     assert torch.autograd.gradgradcheck(module, torch.tensor(Y[:2], requires_grad=True))
+
+
+def test_every_module_follows_a_ceiling(truth):
+    # G = exp(y_0 / 2 + min(H_2(y_1) / 2, 0.3)), and the same without exp or ceiling
+    chaos = HermiteChaos([[1, 0], [0, 2]], np.eye(2) / 2)
+    output_map = truth.output_map([1, 0], components=np.ones((2, 2)))
+    output_map = replace(output_map, ceiling=np.array([0.3, np.inf]))
+    y = torch.tensor(Y[:, :2], requires_grad=True)
+    linear, rest = y[:, 0] / 2, (y[:, 1] ** 2 - 1) / 8**0.5
+    exact = torch.stack([(linear + rest.clamp(max=0.3)).exp(), linear + rest], dim=1)
+    slopes = torch.autograd.grad(exact.sum(), y)[0]
+    networks = [compile_network(chaos, 1e-8, a, output_map=output_map) for a in ("relu", "relu2")]
+    for module in (ChaosModule(chaos, output_map), *networks):
+        for values in (module(y), module.in_chunks(y, module.tensors())):
+            assert_allclose(values.detach(), exact.detach(), atol=1e-6)
+            assert_allclose(torch.autograd.grad(values.sum(), y)[0], slopes, atol=2e-3)
 
 
 @pytest.mark.parametrize("indices", [[[0, 0]], [[0, 1]], [[0, 0], [3, 0], [2, 1]]])

@@ -44,6 +44,14 @@ def test_exp_is_emulated(truth, power, cap, tol):
     assert truth.error(network(y), output_map(chaos(y)), w).max() <= tol
 
 
+@pytest.mark.parametrize("power", [2, 3, 4])
+def test_an_exponent_far_beyond_its_cap_stays_capped(truth, power):
+    chaos, output_map = HermiteChaos([[1], [12]], [1.0, 1e-5]), truth.output_map([1])
+    network, (x, w) = compile_layers(chaos, 1e-4, f"relu{power}", output_map), truth.line()
+    assert truth.error(network(x), output_map(chaos(x)), w) <= 1e-4
+    assert abs(network(x)).max() < 1.1 * np.exp(9)
+
+
 def test_round_off_is_not_hidden():
     with pytest.raises(AccuracyError, match="attainable"):
         compile_layers(HermiteChaos([[3, 2]], [1.0]), 1e-18, "relu3")
