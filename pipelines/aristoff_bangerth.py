@@ -17,6 +17,7 @@ import skfem
 import lognormal_uq as lq
 
 PUBLISHED_MEANS = {2: 0.97738, 9: 0.0937215, 10: 0.1157992, 63: 1.59984}
+NOISE_STD, CHAINS, DRAWS = 0.05, 64, 1000
 
 
 def benchmark_model():
@@ -31,11 +32,17 @@ def benchmark_model():
     return lq.ResponseMap(modes, lq.PointValues(points), lq.Diffusion(source=10.0, dirichlet=0.0))
 
 
+def theta_means(posterior):
+    """Return the means of the published blocks, and their standard errors over the chains."""
+    by_chain = np.exp(4 + 2 * posterior.samples[..., list(PUBLISHED_MEANS)]).mean(axis=1)
+    return by_chain.mean(axis=0), by_chain.std(axis=0) / np.sqrt(max(len(by_chain) - 1, 1))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the file of 169 measurements")
-    parser.add_argument("--chains", type=int, default=64)
-    parser.add_argument("--draws", type=int, default=2000, help="for each chain")
+    parser.add_argument("--chains", type=int, default=CHAINS)
+    parser.add_argument("--draws", type=int, default=DRAWS, help="for each chain")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, help="a netCDF file to save the posterior in")
     arguments = parser.parse_args()
@@ -44,15 +51,13 @@ def main():
     posterior = lq.invert(
         benchmark_model(),
         np.loadtxt(arguments.data),
-        noise_std=0.05,
+        noise_std=NOISE_STD,
         chains=arguments.chains,
         draws=arguments.draws,
         seed=arguments.seed,
     )
     print(posterior)
-    theta = np.exp(4 + 2 * posterior.samples[..., list(PUBLISHED_MEANS)])
-    means = theta.mean(axis=(0, 1))
-    errors = theta.mean(axis=1).std(axis=0) / np.sqrt(max(len(theta) - 1, 1))
+    means, errors = theta_means(posterior)
     print(f"\n{'':<9}{'mean':>9}{'std error':>11}{'published':>11}{'off by':>9}")
     for (k, published), mean, error in zip(PUBLISHED_MEANS.items(), means, errors, strict=True):
         print(f"theta_{k:<3}{mean:9.5f}{error:11.5f}{published:11.5f}{mean / published - 1:+9.2%}")

@@ -2,7 +2,8 @@
 
 The rate of `write_dataset`, from the call to the finished file on disk, is set beside the rate at
 which the same model computes the same arrays in memory from samples that are drawn already. The
-fastest of two runs counts. Memory is the peak resident size of a new process.
+fastest of two runs counts. A sample with fields takes 100 kB, so that row also measures the disk.
+Memory is the peak resident size of a new process.
 """
 
 import subprocess

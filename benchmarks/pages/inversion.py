@@ -2,28 +2,34 @@
 
 The problem is `sensors` (100 modes, 25 outputs, 3,969 unknowns) with noise of 1 % of each output's
 mean. The figure is the smallest effective sample size of any mode, per second on one core. Ours
-counts everything: building the model, fitting the surrogate to `tol=1e-2`, the MAP point, warm-up,
-32 chains of 2,000 draws and their diagnostics.
+counts everything: building the model, fitting the surrogate to `tol=1e-2` without a network, the
+MAP point, warm-up, 32 chains of 2,000 draws and their diagnostics.
 
 The peers are charged for their draws alone. They start from posterior draws, and their settings
 come from trial runs that are not counted. BlackJAX and emcee call our batched solver; BlackJAX has
 32 vectorised chains and the posterior covariance as its inverse mass matrix. pCN needs too many
 steps to run on the plain scikit-fem loop, so its chain runs on a surrogate and each step is charged
-one plain solve. Where a peer's chains are short for their correlation, the estimate flatters it.
+one solve. Where a peer's chains are short for their correlation, the estimate flatters it.
+
+The last rows are `pipelines/aristoff_bangerth.py` with its defaults, on all cores. They need the
+benchmark's measurements at `../shared/outside/aristoff_bangerth/z_hat.txt`.
 """
 
 import time
+from pathlib import Path
 
 import numpy as np
 
 import lognormal_uq as lq
 from lognormal_uq.inversion import ess_and_rhat
+from pipelines import aristoff_bangerth
 
-from ..harness import Row, best_time, study
+from ..harness import CORES, Row, best_time, study
 from ..peers import samplers
 from ..problems import PROBLEMS
 
 PROBLEM = PROBLEMS["sensors"]
+MEASUREMENTS = Path(__file__).parents[3] / "shared" / "outside" / "aristoff_bangerth" / "z_hat.txt"
 
 
 def rate(sample):
@@ -48,6 +54,26 @@ def best_hmc(density, start, covariance):
         trials += [(rate(lambda r=run, s=size: r(s, 60)), n_leapfrog, size, run) for size in sizes]
     _, n_leapfrog, size, run = max(trials, key=lambda trial: trial[0])
     return f"BlackJAX HMC, {n_leapfrog} steps of {size}", rate(lambda: run(size, 400))
+
+
+def published_means():
+    benchmark, start = aristoff_bangerth, time.perf_counter()
+    with lq.threads(len(CORES)):
+        posterior = lq.invert(
+            benchmark.benchmark_model(),
+            np.loadtxt(MEASUREMENTS),
+            benchmark.NOISE_STD,
+            chains=benchmark.CHAINS,
+            draws=benchmark.DRAWS,
+            progress=False,
+        )
+    seconds, what = time.perf_counter() - start, "Aristoff and Bangerth"
+    yield Row(f"{what}, time", f"{seconds:.0f} s", target="600 s", met=seconds < 600)
+    means = zip(benchmark.PUBLISHED_MEANS.items(), *benchmark.theta_means(posterior), strict=True)
+    for (k, published), mean, error in means:
+        off = mean / published - 1
+        ours = f"{mean:.5f} ± {error:.5f}: {off:+.2%}"
+        yield Row(f"{what}, mean of theta_{k}", ours, f"{published}", "2 %", abs(off) < 0.02)
 
 
 def measure():
@@ -85,6 +111,8 @@ def measure():
     for name, settings, target in (("prior", prior, 50), ("Laplace approximation", laplace, 0)):
         per_solve, beta = best_pcn(cheap, start[:16], *settings)
         yield versus(f"pCN about the {name}, beta {beta}, plain loop", per_solve / plain, target)
+    batched = best_time(lambda: model(start)) / len(start)
+    yield versus(f"pCN about the {name}, beta {beta}, our solver", per_solve / batched, 2)
 
     density, covariance = lq.LogPosterior(model, data, noise), np.cov(posterior.thinned().T)
     yield versus(*best_hmc(density, start, covariance), 2)
@@ -93,3 +121,5 @@ def measure():
     yield versus(f"BlackJAX NUTS, step {size}", rate(lambda: nuts(size, 150)), 2)
     walkers = posterior.thinned(208)
     yield versus("emcee, 208 walkers", rate(lambda: samplers.emcee_moves(density, walkers, 400)), 2)
+    if MEASUREMENTS.exists():
+        yield from published_means()

@@ -190,3 +190,22 @@ def test_one_mode_and_correlated_noise_round_trip(tmp_path):
     loaded = lq.load(tmp_path / "x.nc")
     assert_array_equal(loaded.observations.noise, covariance)
     assert_allclose(loaded.log_coefficient_std, 0.5 * loaded.std[0])
+
+
+def test_many_modes_through_a_coarse_surrogate_satisfy_steins_identities():
+    """Under the true density E s = 0 and E y s = -1, where s is the gradient of its logarithm."""
+    modes, observable, pde = study(Problem(2, 8, 30, 2.5, 0.2, 0.8, "sensors"))
+    options = {"tol": 0, "max_solves": 16, "transform": "none", "activation": None}
+    coarse = lq.fit_surrogate(modes, observable, pde=pde, **options)
+    data = coarse.model(np.random.default_rng(0).standard_normal(30))
+    density = lq.LogPosterior(coarse.model, data, 0.002)
+
+    def worst(posterior):
+        y = posterior.samples
+        scores = density.value_and_gradient(posterior.thinned())[1].reshape(y.shape)
+        by_chain = np.concatenate([scores, (y - posterior.mean) * scores + 1], axis=2).mean(axis=1)
+        return np.abs(by_chain.mean(axis=0) / by_chain.std(axis=0)).max() * np.sqrt(len(y) - 1)
+
+    assert worst(lq.invert(coarse, data, 0.002, draws=200)) < 5  # of 60 t-values, 31 degrees
+    with warnings.catch_warnings(action="ignore"):
+        assert worst(lq.invert(coarse, data, 0.002, draws=200, exact=False)) > 10

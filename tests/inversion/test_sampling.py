@@ -24,9 +24,6 @@ class Linear:
     def __call__(self, y):
         return y @ self.matrix.T
 
-    def value_and_vjp(self, y, w):
-        return self(y), w @ self.matrix
-
     def jacobian(self, y):
         return np.broadcast_to(self.matrix, (len(y), *self.matrix.shape))
 

@@ -108,6 +108,8 @@ def test_several_vectors_and_each_kind_of_derivative(derivative):
         setattr(model, f"supports_{feature}", lambda: True)
     function = lq.UMBridgeFunction(model, {"scale": 2})
     assert_allclose(function([Y]), [2 * matrix @ Y])
+    gradient = lq.LogPosterior(function, np.zeros(4), 1.0).value_and_gradient(Y)[1]
+    assert_allclose(gradient, -(4 * matrix.T @ matrix + np.eye(3)) @ Y)
     if derivative is None:
         assert function.value_and_jacobian is None
     else:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_samples
+from ..core.weights import misfit_weights
 from ..parallel import UMBridgeFunction, is_umbridge
 from .noise import Observations
 
@@ -99,17 +100,11 @@ class LogPosterior:
     def _value_and_misfit_gradient(self, y: Array) -> tuple[Array, Array]:
         """Return G and J^T precision (G - data), in the cheapest way that the model offers."""
         precision = self.observations.precision
-
-        def weights(values: Array) -> Array:
-            difference = values - self._data
-            return difference * precision if precision.ndim == 1 else difference @ precision
-
-        if hasattr(self.model, "value_and_misfit_gradient"):
+        if getattr(self.model, "value_and_misfit_gradient", None) is not None:
             return self.model.value_and_misfit_gradient(y, self._data, precision)
-        if hasattr(self.model, "value_and_vjp"):
-            return self.model.value_and_vjp(y, weights(self.model(y)))
         values, jacobians = value_and_jacobian(self.model, y)
-        return values, np.einsum("no,noj->nj", weights(values), jacobians)
+        weights = misfit_weights(self._data, precision, values.shape)(slice(None), values)
+        return values, np.einsum("no,noj->nj", weights, jacobians)
 
     def __call__(self, y: ArrayLike) -> Any:
         """Map (n, n_modes) to (n,), or one sample to a number."""

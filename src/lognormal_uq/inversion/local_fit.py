@@ -24,10 +24,10 @@ class LocalSurrogate:
     def __call__(self, y: Array) -> Array:
         return self._chaos(self._frame.whiten(y))
 
-    def value_and_vjp(self, y: Array, w: Array) -> tuple[Array, Array]:
-        """Return the residuals and w^T J."""
-        values, product = self._chaos.value_and_vjp(self._frame.whiten(y), w)
-        return values, self._frame.inverse_root(product)
+    def value_and_misfit_gradient(self, y: Array, *misfit: Array) -> tuple[Array, Array]:
+        """Return the residuals and the gradient by y, as a `ResponseMap` does."""
+        values, gradient = self._chaos.value_and_misfit_gradient(self._frame.whiten(y), *misfit)
+        return values, self._frame.inverse_root(gradient)
 
 
 def fit_near(

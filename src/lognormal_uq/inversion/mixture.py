@@ -21,6 +21,7 @@ from .optimum import FEW_MODES, climb
 _CENTRES, _DRAWS, _KEPT = 192, 1024, 384
 _LENGTHS = (0.7, 0.2, 0.05)  # of the components along a ridge, in prior standard deviations
 _WIDER = 1.2
+_LARGEST_JACOBIAN = 2**16  # one is held for every centre
 _PRIOR_SHARE = 0.02  # keeps posterior / mixture bounded
 _NEARLY_GAUSSIAN = 0.15  # the spread of log(posterior / Laplace) below which no mixture is needed
 _USEFUL = 0.1  # the share of proposals that is accepted
@@ -101,7 +102,8 @@ def covering_mixture(
     density: LogPosterior, peaks: list[LowRankGaussian], rng: np.random.Generator
 ) -> tuple[Mixture, float] | None:
     """Return the mixture and its acceptance rate, or None where it is needless or of no use."""
-    if density.n_modes > FEW_MODES:
+    jacobian_size = density.n_modes * len(density.observations.values)
+    if density.n_modes > FEW_MODES or jacobian_size > _LARGEST_JACOBIAN:
         return None
     z = rng.standard_normal((64, density.n_modes))
     excess = density(peaks[0].colour(z)) + 0.5 * np.vecdot(z, z)

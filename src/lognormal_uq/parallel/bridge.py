@@ -8,11 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, as_samples
+from ..core.weights import misfit_weights
 
 
 def is_umbridge(model: object) -> bool:
     """Return whether `model` has the interface of `umbridge.Model`."""
     return hasattr(model, "get_input_sizes") and hasattr(model, "supports_evaluate")
+
+
+def _split(values: Array, sizes: list[int]) -> list[list[float]]:
+    return [part.tolist() for part in np.split(values, np.cumsum(sizes)[:-1])]
 
 
 class UMBridgeFunction:
@@ -33,9 +38,7 @@ class UMBridgeFunction:
         fewer_rows = self.n_outputs * len(self._inputs) <= self.n_modes * len(self._outputs)
         self._by_rows = reverse and (fewer_rows or not forward)
         self.value_and_jacobian = self._value_and_jacobian if reverse or forward else None
-
-    def _vectors(self, sample: Array) -> list[list[float]]:
-        return [part.tolist() for part in np.split(sample, np.cumsum(self._inputs)[:-1])]
+        self.value_and_misfit_gradient = self._value_and_misfit_gradient if reverse else None
 
     def _block(self, output: int, input_: int, vectors: list[list[float]]) -> Array:
         """The derivative of one output vector by one input vector: a request a row, or a column."""
@@ -52,8 +55,22 @@ class UMBridgeFunction:
         samples, single = as_samples(y, self.n_modes)
         values = np.empty((len(samples), self.n_outputs))
         for row, sample in zip(values, samples, strict=True):
-            row[:] = np.concatenate(self._model(self._vectors(sample), self._config))
+            row[:] = np.concatenate(self._model(_split(sample, self._inputs), self._config))
         return values[0] if single else values
+
+    def _value_and_misfit_gradient(
+        self, y: Array, data: Array, precision: Array
+    ) -> tuple[Array, Array]:
+        """Return G and J^T precision (G - data) for rows y, without forming the Jacobian."""
+        weigh = misfit_weights(data, precision, (len(y), self.n_outputs))
+        values, gradients = np.empty((len(y), self.n_outputs)), np.zeros(y.shape)
+        for i, sample in enumerate(y):
+            values[i], vectors, row = self(sample), _split(sample, self._inputs), slice(i, i + 1)
+            for output, w in enumerate(_split(weigh(row, values[row])[0], self._outputs)):
+                request = self._model.gradient
+                parts = [request(output, j, vectors, w, self._config) for j in range(len(vectors))]
+                gradients[i] += np.concatenate(parts)
+        return values, gradients
 
     def _value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
         samples, single = as_samples(y, self.n_modes)
@@ -61,6 +78,6 @@ class UMBridgeFunction:
         jacobians = np.empty((len(samples), self.n_outputs, self.n_modes))
         inputs, outputs = range(len(self._inputs)), range(len(self._outputs))
         for i, sample in enumerate(samples):  # one point at a time, as servers cache the last solve
-            values[i], vectors = self(sample), self._vectors(sample)
+            values[i], vectors = self(sample), _split(sample, self._inputs)
             jacobians[i] = np.block([[self._block(o, j, vectors) for j in inputs] for o in outputs])
         return (values[0], jacobians[0]) if single else (values, jacobians)
