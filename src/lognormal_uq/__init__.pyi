@@ -9,12 +9,15 @@ from .fem import ResponseMap as ResponseMap
 from .fem import SolveError as SolveError
 
 __version__: str
+from . import network as network
+from . import plots as plots
 from .chaos import HermiteChaos as HermiteChaos
 from .chaos import OutputMap as OutputMap
 from .chaos import SobolIndices as SobolIndices
 from .chaos import analytic_set as analytic_set
 from .chaos import hermite as hermite
 from .chaos import weighted_set as weighted_set
+from .chaos.module import ChaosModule as ChaosModule
 from .datasets import Dataset as Dataset
 from .datasets import write_dataset as write_dataset
 from .fields import Boreholes as Boreholes
@@ -30,16 +33,13 @@ from .loading import load as load
 from .meshes.profiles import Plane as Plane
 from .meshes.profiles import Polyline as Polyline
 from .meshes.read import read_mesh as read_mesh
+from .network import AccuracyError as AccuracyError
+from .network import Network as Network
+from .network import compile_network as compile_network
 from .parallel import UMBridgeFunction as UMBridgeFunction
 from .remote import Server as Server
 from .remote import UMBridgeModel as UMBridgeModel
 from .remote import serve as serve
-from .surrogate import ConvergenceWarning as ConvergenceWarning
-from .surrogate import Report as Report
-from .surrogate import Surrogate as Surrogate
-from .surrogate import fit_chaos as fit_chaos
-from .surrogate import fit_samples as fit_samples
-from .surrogate import fit_surrogate as fit_surrogate
 from .studies import ModelError as ModelError
 from .studies import Study as Study
 from .studies import mesh_error as mesh_error
@@ -51,9 +51,9 @@ from .studies import read_wells as read_wells
 from .studies import write_example as write_example
 from .studies import write_report as write_report
 from .studies import write_vtu as write_vtu
-from . import plots as plots
-from . import network as network
-from .network import AccuracyError as AccuracyError
-from .network import ChaosModule as ChaosModule
-from .network import Network as Network
-from .network import compile_network as compile_network
+from .surrogate import ConvergenceWarning as ConvergenceWarning
+from .surrogate import Report as Report
+from .surrogate import Surrogate as Surrogate
+from .surrogate import fit_chaos as fit_chaos
+from .surrogate import fit_samples as fit_samples
+from .surrogate import fit_surrogate as fit_surrogate

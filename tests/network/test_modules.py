@@ -12,10 +12,10 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from lognormal_uq import ChaosModule
 from lognormal_uq.chaos import HermiteChaos, MappedChaos
 from lognormal_uq.network import (
     AccuracyError,
-    ChaosModule,
     Network,
     compile_layers,
     compile_network,

@@ -109,6 +109,12 @@ def test_a_spent_budget_warns_and_keeps_the_best(square, true_errors):
     assert true_errors(s, s.model, 12) < 3e-3
 
 
+def test_a_network_that_float64_cannot_build_does_not_cost_the_fit():
+    with pytest.warns(UserWarning, match="no network"):
+        s = lq.fit_chaos(lambda y: np.exp(np.sin(2 * y)), [1.0], tol=1e-4, activation="relu16")
+    assert s.report.converged and s.network is None
+
+
 def test_noise_ends_the_fit_early():
     rng = np.random.default_rng(0)
     with pytest.warns(lq.ConvergenceWarning, match="hardly lowered"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,15 +11,18 @@ from scipy import sparse
 
 from ..core.arrays import Array, State, finite, read_only
 from . import kernels
-from .batches import NotFiniteError, over_samples
+from .batches import Evaluable, NotFiniteError, over_samples
 from .sobol import Groups, SobolIndices, membership, variance_shares
 from .terms import as_indices, from_indices, stack
 from .tree import build_tree
 
+if TYPE_CHECKING:
+    from .module import ChaosModule
+
 _NOTHING = np.empty(0)
 
 
-class HermiteChaos:
+class HermiteChaos(Evaluable):
     """f(y) = sum_nu c_nu prod_j H_(nu_j)(y_j), with the orthonormal H_k of eq. 2.1.
 
     `indices` is (n_terms, dim), dense or SciPy sparse, and is kept sparse. `coefficients` is
@@ -56,28 +59,40 @@ class HermiteChaos:
         """About the number of multiply-adds that the values at one sample take."""
         return len(self._program[-1]) + 8 * (self.dim + self.n_outputs)
 
-    def sweep(self, y: Array, task: int, other: Array = _NOTHING) -> tuple[Array, Array]:
-        """Run `kernels.evaluate` on contiguous rows, unchecked, and return values and slopes."""
+    def sweep(
+        self, y: Array, task: int, other: Array = _NOTHING, zeros: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Run `kernels.evaluate` on contiguous rows, unchecked, and return values and slopes.
+
+        The slopes go into `zeros` if that has their shape.
+        """
         values, slopes = np.empty((len(y), self.n_outputs)), self._no_slopes
         if task != kernels.VALUES:
-            slopes = np.zeros((len(y), 1 if task == kernels.VJP else self.n_outputs, self.dim))
+            shape = len(y), 1 if task == kernels.VJP else self.n_outputs, self.dim
+            slopes = zeros if zeros is not None and zeros.shape == shape else np.zeros(shape)
             other = other.ravel()
         if not kernels.evaluate(*self._program, y.ravel(), other, task, values, slopes):
             raise NotFiniteError("y holds NaN or infinity.")
         return values, slopes
 
-    def _values(self, y: Array, rows: slice) -> tuple[Array]:
+    def _values(self, y: Array, rows: slice, zeros: Array | None) -> tuple[Array]:
         return (self.sweep(y, kernels.VALUES)[0],)
 
-    def __call__(self, y: ArrayLike) -> Array:
-        """Map (n, dim) to (n, n_outputs); one sample (dim,) drops the first axis."""
-        return over_samples(self._values, y, self.dim, self.work)[0]
+    @cached_property
+    def _size(self) -> tuple[int, int]:
+        return self.dim, self.work
+
+    def torch(self) -> ChaosModule:
+        """Return the expansion as a new torch module, for autograd and any device."""
+        from .module import ChaosModule
+
+        return ChaosModule(self)
 
     def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
         """Return the values and the Jacobians (n, n_outputs, dim)."""
         work = 2 * self.work + 8 * self.dim * self.n_outputs
         values, jacobians = over_samples(
-            lambda y, _: self.sweep(y, kernels.JACOBIAN), y, self.dim, work
+            lambda y, _, zeros: self.sweep(y, kernels.JACOBIAN, zeros=zeros), y, self.dim, work
         )
         return values, jacobians
 

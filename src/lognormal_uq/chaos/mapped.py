@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,28 +11,56 @@ from numpy.typing import ArrayLike
 from ..core.arrays import Array, IntArray
 from ..core.weights import Weights, given_weights, misfit_weights
 from . import kernels
-from .batches import over_samples
+from .batches import Evaluable, over_samples
 from .expansion import HermiteChaos
 from .output_map import OutputMap
 
+if TYPE_CHECKING:
+    from .module import ChaosModule
 
-class MappedChaos:
+
+def checked_map(chaos: HermiteChaos, output_map: OutputMap | None) -> OutputMap:
+    """Return the output map if it fits the chaos, and the identity for None."""
+    if not isinstance(chaos, HermiteChaos):
+        raise ValueError(
+            f"chaos is a {type(chaos).__name__}; pass a HermiteChaos. A Surrogate has the methods "
+            "`compile` and `torch` instead."
+        )
+    if output_map is None:
+        return OutputMap.identity(chaos.n_outputs)
+    if output_map.n_latent != chaos.n_outputs:
+        raise ValueError(
+            f"output_map takes {output_map.n_latent} values, but the chaos has {chaos.n_outputs} "
+            "outputs; pass the map that belongs to it."
+        )
+    return output_map
+
+
+class MappedChaos(Evaluable):
     """G(y) = output_map(latent_chaos(y)), with its derivatives."""
 
     def __init__(self, latent_chaos: HermiteChaos, output_map: OutputMap) -> None:
         self.latent_chaos, self.output_map = latent_chaos, output_map
         self.n_modes, self.n_outputs = latent_chaos.dim, output_map.n_outputs
 
-    def _values(self, y: Array, rows: slice) -> tuple[Array]:
+    def _values(self, y: Array, rows: slice, zeros: Array | None) -> tuple[Array]:
         return (self.output_map.apply(self.latent_chaos.sweep(y, kernels.VALUES)[0]),)
 
-    def __call__(self, y: ArrayLike) -> Array:
-        """Map (n, n_modes) to (n, n_outputs); one sample (n_modes,) drops the first axis."""
-        work = self.latent_chaos.work + 32 * self.n_outputs
-        return over_samples(self._values, y, self.n_modes, work)[0]
+    @cached_property
+    def _size(self) -> tuple[int, int]:
+        return self.n_modes, self.latent_chaos.work + 32 * self.n_outputs
 
-    def _jacobians(self, y: Array, rows: slice) -> tuple[Array, Array]:
-        return self.output_map.push_forward(*self.latent_chaos.sweep(y, kernels.JACOBIAN))
+    def torch(self) -> ChaosModule:
+        """Return the function as a new torch module, for autograd and any device."""
+        from .module import ChaosModule
+
+        return ChaosModule(self.latent_chaos, self.output_map)
+
+    def _jacobians(self, y: Array, rows: slice, zeros: Array | None) -> tuple[Array, Array]:
+        direct = self.output_map.components is None
+        return self.output_map.push_forward(
+            *self.latent_chaos.sweep(y, kernels.JACOBIAN, zeros=zeros if direct else None)
+        )
 
     def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
         """Return the values and the Jacobians (n, n_outputs, n_modes)."""
@@ -46,7 +75,7 @@ class MappedChaos:
     def _products(self, y: ArrayLike, weights: Weights) -> tuple[Array, Array]:
         """Return the values and w^T J."""
 
-        def piece(y: Array, rows: slice) -> tuple[Array, Array]:
+        def piece(y: Array, rows: slice, zeros: Array | None) -> tuple[Array, Array]:
             z = self.latent_chaos.sweep(y, kernels.VALUES)[0]
             values, latent = self.output_map.pull_back(z, partial(weights, rows))
             return values, self.latent_chaos.sweep(y, kernels.VJP, latent)[1][:, 0]

@@ -1,6 +1,6 @@
 """Networks as in eq. 1.1: the paper's blocks, and a compiler from a chaos to a small network.
 
-The public names are listed in `__init__.pyi`. Only `Network`, `compile_network` and `ChaosModule`
+The public names are listed in `__init__.pyi`. Only `Network` and `compile_network`
 load torch.
 """
 

@@ -9,7 +9,6 @@ from .calculus import compose as compose
 from .calculus import identity as identity
 from .calculus import pad as pad
 from .calculus import parallel as parallel
-from .chaos_module import ChaosModule as ChaosModule
 from .compiler import compile_layers as compile_layers
 from .errors import AccuracyError as AccuracyError
 from .errors import check_activation as check_activation

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..chaos import HermiteChaos, OutputMap
+from ..chaos.mapped import checked_map
 from ..core.arrays import Array
 from ..core.blas import serial_blas
 from .ceiling import with_ceiling
 from .errors import check_activation, out_of_reach, positive
 from .layers import Layers
-from .outputs import checked_map
 from .plan import Outline, Plan, Task
 from .rectified_powers import compile_powers
 

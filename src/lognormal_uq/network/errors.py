@@ -6,16 +6,10 @@ import math
 import re
 from numbers import Real
 
+from ..core.errors import AccuracyError
+
 ROUND_OFF = 2.0**-52
 MAX_POWER = 16
-
-
-class AccuracyError(ValueError):
-    """An accuracy that floating point cannot deliver; `attainable` is one that it can."""
-
-    def __init__(self, message: str, attainable: float = math.inf) -> None:
-        super().__init__(message)
-        self.attainable = attainable
 
 
 def out_of_reach(name: str, wanted: float, attainable: float) -> AccuracyError:

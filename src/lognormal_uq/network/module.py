@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ..chaos import HermiteChaos, OutputMap
 from ..core.arrays import Array
+from ..core.kernel_module import KernelModule, as_array
 from .compiler import compile_layers
-from .kernel_module import KernelModule, as_array
 from .layers import Layers
 
 _STRUCTURE = ("widths", "pointers", "columns", "bias_rows", "output_groups", "power")

@@ -17,23 +17,6 @@ BLOCK = 2**21
 """The number of outputs times samples that are held at a time."""
 
 
-def checked_map(chaos: HermiteChaos, output_map: OutputMap | None) -> OutputMap:
-    """Return the output map if it fits the chaos, and the identity for None."""
-    if not isinstance(chaos, HermiteChaos):
-        raise ValueError(
-            f"chaos is a {type(chaos).__name__}; pass a HermiteChaos. A Surrogate has the methods "
-            "`compile` and `torch` instead."
-        )
-    if output_map is None:
-        return OutputMap.identity(chaos.n_outputs)
-    if output_map.n_latent != chaos.n_outputs:
-        raise ValueError(
-            f"output_map takes {output_map.n_latent} values, but the chaos has {chaos.n_outputs} "
-            "outputs; pass the map that belongs to it."
-        )
-    return output_map
-
-
 def mixing_matrix(output_map: OutputMap) -> sparse.csr_array:
     """Return dt/dz below any ceiling, (n_outputs, n_latent)."""
     scale, components = sparse.diags_array(output_map.scale, format="csr"), output_map.components

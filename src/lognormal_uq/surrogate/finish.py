@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layer
         try:
             layers = compile_layers(mapped.latent_chaos, tol, activation, mapped.output_map)
         except AccuracyError as limit:  # the chaos is more exact than a network in float64 can be
+            if np.isinf(limit.attainable):
+                raise
             tol, attempts_left = 1.01 * limit.attainable, 0
             layers = compile_layers(mapped.latent_chaos, tol, activation, mapped.output_map)
         found = float(outcome.judge(layers).errors.max())
@@ -39,12 +42,16 @@ def finish(outcome: Outcome, subject: Subject, options: Options) -> dict[str, An
     outputs = progress.learner.outputs
     layers, extras = None, dict[str, Any]()
     if options.activation is not None:
-        layers, error = _network(outcome, options, options.activation)
-        extras |= {
-            "network_error": error,
-            "network_size": layers.size,
-            "network_depth": layers.depth,
-        }
+        try:
+            layers, error = _network(outcome, options, options.activation)
+        except AccuracyError as limit:  # the solves are too dear to lose over this
+            warnings.warn(f"the surrogate has no network, as {limit}", stacklevel=5)
+        else:
+            extras |= {
+                "network_error": error,
+                "network_size": layers.size,
+                "network_depth": layers.depth,
+            }
     if subject.is_pde:
         extras |= {
             "equation": subject.model.description,

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from .. import storage
 from ..chaos import HermiteChaos, MappedChaos, OutputMap, SobolIndices, statistics
-from ..chaos.batches import is_tensor
 from ..chaos.sobol import Groups
 from ..core.arrays import Array, State
 from ..network import Layers
@@ -22,7 +21,7 @@ from .report import Report
 from .subject import Subject
 
 if TYPE_CHECKING:
-    from ..network import ChaosModule, Network
+    from ..network import Network
 
 
 class Surrogate(MappedChaos):
@@ -52,10 +51,6 @@ class Surrogate(MappedChaos):
             f"{self.latent_chaos.n_terms} terms, error {self.report.error:.2e})"
         )
 
-    def __call__(self, y: Any) -> Any:
-        """Map (n, n_modes) to (n, n_outputs); a torch tensor gives a differentiable tensor."""
-        return self.torch().to(y.device)(y) if is_tensor(y) else MappedChaos.__call__(self, y)
-
     @property
     def model(self) -> Any:
         """The `ResponseMap` or function that was fitted; a function is not kept in a file."""
@@ -79,16 +74,6 @@ class Surrogate(MappedChaos):
         from ..network import compile_network
 
         return compile_network(self.latent_chaos, tol, activation, output_map=self.output_map)
-
-    @cached_property
-    def _module(self) -> ChaosModule:
-        from ..network import ChaosModule
-
-        return ChaosModule(self.latent_chaos, self.output_map)
-
-    def torch(self) -> ChaosModule:
-        """Return the chaos with its output map as a torch module, for autograd and any device."""
-        return self._module
 
     @cached_property
     def moments(self) -> statistics.Moments:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ..core.arrays import Array, IntArray, finite
-from ..core.streams import generator
+from .arrays import Array, IntArray, finite
 from .errors import AccuracyError
+from .streams import generator
 
 FLOAT32_LIMIT = 1e-3
 _CHUNK = 2**24  # values that the plain path holds at a time

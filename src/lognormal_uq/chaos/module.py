@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..chaos import HermiteChaos, MappedChaos, OutputMap
-from ..chaos.terms import degrees_of, from_indices, modes_of
 from ..core.arrays import Array
-from .kernel_module import KernelModule
-from .outputs import checked_map
+from ..core.kernel_module import KernelModule
+from .expansion import HermiteChaos
+from .mapped import MappedChaos, checked_map
+from .output_map import OutputMap
+from .terms import degrees_of, from_indices, modes_of
 
 
 class ChaosModule(KernelModule):
