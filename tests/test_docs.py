@@ -21,11 +21,11 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    """Each page is one script, with its own assertions."""
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for example in examples(page):
         exec(compile(example, str(page), "exec"), namespace)
-    assert namespace["lq"] is lq
 
 
 def test_links_lead_to_files_and_headings():

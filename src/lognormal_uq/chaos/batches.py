@@ -29,6 +29,11 @@ class NotFiniteError(ValueError):
     """Raised by a piece of a batch, which does not know the row's number in the whole."""
 
 
+def _is_tensor(y: Any) -> bool:
+    """Return whether y is a torch tensor, without importing torch."""
+    return "torch" in sys.modules and isinstance(y, sys.modules["torch"].Tensor)
+
+
 class Evaluable(ABC):
     """A function of samples that takes arrays and torch tensors alike."""
 
@@ -54,9 +59,7 @@ class Evaluable(ABC):
 
         A torch tensor gives a differentiable tensor on its device.
         """
-        if type(y) is np.ndarray or not isinstance(
-            y, getattr(sys.modules.get("torch"), "Tensor", ())
-        ):
+        if type(y) is np.ndarray or not _is_tensor(y):
             return over_samples(self._values, y, *self._size)[0]
         if y.device not in self._modules:
             self._modules[y.device] = self.torch().to(y.device)
