@@ -6,6 +6,7 @@ fastest of two runs counts. A sample with fields takes 100 kB, so that row also 
 Memory is the peak resident size of a new process.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -54,6 +55,17 @@ def writing(path, what, model, n, jacobians=False, fields=False):
     )
 
 
+def disk(path):
+    def write():
+        with open(path, "wb") as file:
+            file.writelines([bytes(8_000_000)] * 100)
+            file.flush()
+            os.fsync(file.fileno())
+        path.unlink()
+
+    return Row("the disk alone, 800 MB", "", f"{800 / best_time(write, 0, 1):,.0f} MB a second")
+
+
 def peak_megabytes(path, n):
     command = [sys.executable, "-c", PEAK, f"{path}-{n}", str(n)]
     return int(subprocess.run(command, capture_output=True, check=True).stdout) / 1000
@@ -68,6 +80,7 @@ def measure():
         yield writing(path, "`line`", line, 300_000)
         yield writing(path, "`smooth`", smooth, 20_000)
         yield writing(path, "`smooth` with fields", smooth, 8_000, fields=True)
+        yield disk(path)
         yield writing(path, "`sensors` with Jacobians", sensors, 3_000, jacobians=True)
         yield writing(path, "`cube`", cube, 3_000)
         yield writing(path, "`smooth` with 65,025 unknowns", large, 800)
