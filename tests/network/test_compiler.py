@@ -104,6 +104,37 @@ def test_exp_and_its_cap(truth, sigma, cap, tol):
     assert (network(x) <= 0).all()
 
 
+@pytest.mark.parametrize(
+    ("sigma", "tol"), [(0.01, 1e-11), (1.0, 1e-11), (2.0, 1e-10), (3.0, 1e-6), (5.0, 1e-3)]
+)
+def test_exp_where_round_off_and_the_far_tails_count(truth, sigma, tol):
+    chaos, (x, w) = HermiteChaos([[1]], [1.0]), truth.line(n=50_001)
+    output_map = truth.output_map([1], scale=sigma, cap=2 * sigma + 12)
+    network = compile_layers(chaos, tol, output_map=output_map)
+    assert truth.error(network(x), np.exp(sigma * x), w / w.sum()) <= tol
+
+
+def test_an_exp_out_of_reach_names_a_tolerance_that_holds(truth):
+    chaos, (x, w) = HermiteChaos([[1]], [1.0]), truth.line()
+    output_map = truth.output_map([1], scale=5.0, cap=19.0)
+    with pytest.raises(AccuracyError, match="attainable") as caught:
+        compile_layers(chaos, 1e-11, output_map=output_map)
+    network = compile_layers(chaos, caught.value.attainable, output_map=output_map)
+    assert truth.error(network(x), np.exp(5 * x), w) <= caught.value.attainable < 1e-2
+
+
+@pytest.mark.parametrize("activation", ["relu", "relu2"])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_outputs_at_and_past_the_limits_of_size(truth, sign, activation):
+    chaos, (x, w) = HermiteChaos([[1], [2]], [10.0 ** (99 * sign)] * 2), truth.line()
+    assert truth.error(compile_layers(chaos, 1e-8, activation)(x), chaos(x), w) <= 1e-8
+    with pytest.raises(AccuracyError, match="change its units"):
+        compile_layers(HermiteChaos([[1]], [10.0 ** (170 * sign)]), 0.1, activation)
+    output_map = truth.output_map([1], offset=400.0 * sign)
+    with pytest.raises(AccuracyError, match="change its units"):
+        compile_layers(HermiteChaos([[1]], [1.0]), 0.1, activation, output_map)
+
+
 @pytest.mark.parametrize("tol", [1e-2, 1e-5])
 def test_components_with_and_without_exp(truth, tol):
     components = np.random.default_rng(0).uniform(-1, 1, (3, 5))

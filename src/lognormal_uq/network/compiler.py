@@ -8,6 +8,7 @@ error that the plan expects, then by the error measured on importance samples.
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +16,18 @@ from ..chaos import HermiteChaos, OutputMap
 from ..chaos.mapped import checked_map
 from ..core.arrays import Array
 from ..core.blas import serial_blas
+from ..core.errors import AccuracyError
 from .ceiling import with_ceiling
 from .errors import check_activation, out_of_reach, positive
 from .layers import Layers
+from .outputs import check_sizes
 from .plan import Outline, Plan, Task
 from .rectified_powers import compile_powers
 
 _MARGIN = 0.96  # of tol: the sampled variance of an exp is itself uncertain
 _FINEST = 1e-15
 _DRIFT = 2.0  # how far the blocks' prices may move from those that chose the terms
+_MOST_CORRECTION = 1e8  # measured over expected squared error
 
 
 def compile_layers(
@@ -39,10 +43,21 @@ def compile_layers(
     power = check_activation(activation)
     output_map = checked_map(chaos, output_map)
     tol = positive(tol, "tol")
+    check_sizes(chaos, output_map)
+    build = partial(compile_powers, power=power) if power > 1 else _search
     with serial_blas():
-        if power > 1:
-            return compile_powers(chaos, output_map, tol, power)
-        return _search(chaos, output_map, tol)
+        try:
+            return build(chaos, output_map, tol)
+        except AccuracyError as refusal:
+            limit = refusal.attainable
+        # No model predicts the round-off in exp, so the limit is tried before it is named.
+        while output_map.signs.any() and limit < 1:
+            try:
+                build(chaos, output_map, limit)
+                break
+            except AccuracyError as refusal:
+                limit = max(refusal.attainable, 10 * limit)
+        raise out_of_reach("tol", tol, limit)
 
 
 def _search(chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Layers:
@@ -79,6 +94,10 @@ def _search(chaos: HermiteChaos, output_map: OutputMap, tol: float) -> Layers:
         if np.allclose(caution * measured, correction, rtol=0.03) and best is not None:
             return best
         correction = caution * measured
+        if (correction * plan.floor).max() > goal or correction.max() > _MOST_CORRECTION:
+            break  # what is left does not respond to the price
+    if best is not None:
+        return best
     raise out_of_reach("tol", tol, 3 * np.sqrt(least_error))
 
 

@@ -20,7 +20,7 @@ def out_of_reach(name: str, wanted: float, attainable: float) -> AccuracyError:
             "lower the degree, the range or the activation's power."
         )
     unit = 10.0 ** math.floor(math.log10(attainable))
-    attainable = float(f"{math.ceil(attainable / unit) * unit:.0e}")
+    attainable = float(f"{math.ceil(attainable / unit - 1e-9) * unit:.0e}")
     return AccuracyError(
         f"{name}={wanted:g} is out of reach, because of round-off in float64; "
         f"{name}={attainable:g} is attainable.",

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Array, IntArray
+from .errors import ROUND_OFF
 from .graph import Affine, Graph, Signals, ragged
 from .layout import add_chains
 from .outputs import exponents
@@ -21,6 +22,7 @@ from .sawtooth import MEAN_SQUARE_ERROR, add_squares, spacing_for
 
 _CELLS, _MOST_PIECES = 160, 20_000
 _PIECE_ERROR, _KNOT_COST, _LEVEL_COST = 1 / 30240, 4.0, 7.0
+_ROUND_OFF_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,10 @@ class Exponents:
     mass: Array
 
     @classmethod
-    def sampled(cls, probe: Probe) -> Exponents:
+    def sampled(cls, probe: Probe, tol: float) -> Exponents:
         """Return histograms of the probe's samples, never below a Gaussian of the same moments."""
         output_map, weights = probe.output_map, probe.weights
+        reach = max(9.0, 2 * np.sqrt(-np.log(tol)) + 0.5)  # a Gaussian has less than tol^2 beyond
         outputs = np.flatnonzero((output_map.signs != 0) & ~probe.constant)
         parts = [(np.zeros(0), np.zeros((0, _CELLS + 1)), np.zeros((0, _CELLS)))]
         for some, t in exponents(output_map, probe.z, outputs):
@@ -44,8 +47,8 @@ class Exponents:
             caps = output_map.lower[some], output_map.upper[some]
             low = np.maximum(t.min(axis=0), mean - 30 * std - 5)
             high = np.minimum(t.max(axis=0), mean + 30 * std + 5)
-            low = np.minimum(low, mean - 9 * std).clip(*caps)
-            high = np.maximum(high, mean + 9 * std + 2 * std**2).clip(*caps)
+            low = np.minimum(low, mean - reach * std).clip(*caps)
+            high = np.maximum(high, mean + reach * std + 2 * std**2).clip(*caps)
             edges, step = np.linspace(low, high, _CELLS + 1, axis=1), (high - low) / _CELLS
             cells = ((t - low) / step).clip(0, _CELLS - 1).astype(int) + _CELLS * np.arange(
                 len(some)
@@ -66,12 +69,14 @@ class Exponents:
 class Splines:
     """For each output: knots (the last one repeated), and the mean square error that they leave.
 
-    `allowed` is the mean square error at which a further level of the square no longer pays.
+    `allowed` is the mean square error at which a further level of the square no longer pays, and
+    `floor` the part of `errors` that the most pieces would still leave.
     """
 
     knots: Array
     allowed: Array
     errors: Array
+    floor: Array
 
     @classmethod
     def priced(cls, exponents: Exponents, prices: Array) -> Splines:
@@ -101,7 +106,26 @@ class Splines:
             span = slice(first[i], last[i] + 1)
             knots[i] = np.interp(shares[i], reached[i, span], edges[i, span])
         allowed = _LEVEL_COST / prices
-        return cls(knots, allowed, units * (error / pieces**6 + allowed / 4))
+        errors = units * (error / pieces**6 + allowed / 4)
+        return cls(knots, allowed, errors, units * error / _MOST_PIECES**6.0)
+
+
+def _roots(splines: Splines) -> Array:
+    """Return q at the knots.
+
+    Its slope gives each piece the curvature that is exact at the midpoint. The slope's sign is
+    free, and turning towards 0 keeps q small.
+    """
+    knots = splines.knots
+    rises = np.sqrt(8) * np.exp((knots[:, 1:] + knots[:, :-1]) / 4) * np.sinh(np.diff(knots) / 4)
+    # If q^2 > e^t anywhere, p is negative there, and every value is summed with that much added.
+    # Where the round-off of doing so would count, q is neither centred nor allowed that large.
+    steep = ROUND_OFF * np.exp(knots[:, -1:]) > _ROUND_OFF_SHARE * np.sqrt(splines.allowed[:, None])
+    most, q = np.where(steep, np.exp(knots / 2) * (1 - 1e-6), np.inf), np.zeros(knots.shape)
+    for i in range(1, knots.shape[1]):
+        turned = q[:, i - 1] - np.copysign(rises[:, i - 1], q[:, i - 1])
+        q[:, i] = turned.clip(-most[:, i], most[:, i])
+    return q - ~steep * (q.max(axis=1, keepdims=True) + q.min(axis=1, keepdims=True)) / 2
 
 
 def add_exponentials(graph: Graph, arguments: Affine, splines: Splines) -> Affine:
@@ -111,14 +135,8 @@ def add_exponentials(graph: Graph, arguments: Affine, splines: Splines) -> Affin
     lengths = np.diff(knots, axis=1)
     real = lengths > 0
     lengths = np.where(real, lengths, 1.0)
-    # The slope of q gives each piece the curvature that is exact at its midpoint. Its sign is
-    # free, and turning towards 0 keeps q small.
-    rises = real * np.sqrt(8) * np.exp((knots[:, 1:] + knots[:, :-1]) / 4) * np.sinh(lengths / 4)
-    q = np.zeros(knots.shape)
-    for i in range(rises.shape[1]):
-        q[:, i + 1] = q[:, i] - np.copysign(rises[:, i], q[:, i])
-    q -= (q.max(axis=1, keepdims=True) + q.min(axis=1, keepdims=True)) / 2
-    reach = q.max(axis=1).clip(1e-150)
+    q = _roots(splines)
+    reach = abs(q).max(axis=1).clip(1e-150)
     widest = (splines.allowed / MEAN_SQUARE_ERROR) ** 0.25
     levels = np.ceil(np.log2((reach / widest - 0.5).clip(1))).astype(int)
     spacing = spacing_for(reach, levels)

@@ -10,8 +10,11 @@ from scipy import sparse
 
 from ..chaos import HermiteChaos, OutputMap
 from ..core.arrays import Array, BoolArray, IntArray
+from ..core.errors import AccuracyError
 from ..core.threads import spans
-from .graph import selection
+from .graph import selection, sums_by
+
+_LARGEST = 1e100
 
 BLOCK = 2**21
 """The number of outputs times samples that are held at a time."""
@@ -21,6 +24,22 @@ def mixing_matrix(output_map: OutputMap) -> sparse.csr_array:
     """Return dt/dz below any ceiling, (n_outputs, n_latent)."""
     scale, components = sparse.diags_array(output_map.scale, format="csr"), output_map.components
     return scale if components is None else sparse.csr_array(scale @ components.T)
+
+
+def check_sizes(chaos: HermiteChaos, output_map: OutputMap) -> None:
+    """Refuse outputs so large or small that their squared errors would leave float64's range."""
+    varying = abs(chaos.coefficients[chaos.indices.sum(axis=1) > 0]).max(axis=0, initial=0.0)
+    with np.errstate(over="ignore"):
+        spreads = abs(mixing_matrix(output_map)) @ varying
+        spreads *= np.where(output_map.signs == 0, 1.0, abs(output_map(chaos.mean)))
+    labels, groups = np.unique(output_map.groups, return_inverse=True)
+    sizes = np.append(sums_by(groups, spreads, len(labels)), varying.max(initial=0.0))
+    wrong = sizes[(sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))]
+    if len(wrong):
+        raise AccuracyError(
+            f"an output varies by about {wrong[0]:.0e}, but a network's must lie between "
+            f"{1 / _LARGEST:.0e} and {_LARGEST:.0e}; change its units."
+        )
 
 
 def tilts(chaos: HermiteChaos, output_map: OutputMap) -> Array:

@@ -65,7 +65,7 @@ class Task:
         energy = peaks @ (mixing.power(2).tocsr() @ polynomials.energy) * 1e3 / tol**2
         shift = abs(shifts - centre)[:, nonlinear.indices].max(initial=0)
         tails = Tails.covering(energy, shift, probe.excess(centre, costly, RADII))
-        return cls(polynomials, mixing, offsets, probe, tails, Exponents.sampled(probe))
+        return cls(polynomials, mixing, offsets, probe, tails, Exponents.sampled(probe, tol))
 
     @cached_property
     def _stakes(self) -> Array:
@@ -133,12 +133,12 @@ class Plan:
         accuracy = choose_accuracy(outline.circuit, latent_prices, task.tails)
         splines = Splines.priced(task.exponents, (prices / probe.spreads)[probe.groups[logs]])
 
-        own = np.zeros(len(probe.groups))
-        own[logs] = splines.errors
+        own, least = np.zeros((2, len(probe.groups)))
+        own[logs], least[logs] = splines.errors, splines.floor
         last_digit = (ROUND_OFF / 2 * probe.means) ** 2 * ~probe.constant
         rounding = task.pooled(accuracy.round_off[columns] * kept, last_digit)
         errors = outline.dropped + task.pooled(accuracy.errors[columns] * kept, own) + rounding
-        floor = rounding + task.pooled(task.polynomials.beyond[columns] * kept)
+        floor = rounding + task.pooled(task.polynomials.beyond[columns] * kept, least)
         return cls(outline, prices, accuracy, splines, errors, floor)
 
     def layers(self) -> Layers:

@@ -17,6 +17,7 @@ from .outputs import BLOCK, exponents, has_ceiling
 
 _LEAST, _MOST, _WORK = 2**10, 2**15, 2**29
 _LEAST_WEIGHT = 1e-250  # H_nu^2 is about 1 / weight at most, so no square overflows
+_FINE = 1e-6  # below this tol, much of an exp block's error lies beyond five standard deviations
 
 
 def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
@@ -33,9 +34,12 @@ def _mixture(chaos: HermiteChaos, shifts: Array, tol: float) -> TailMixture:
     for term in np.argsort(-np.minimum(energy / tol**2, 1e4) * 3.0 ** degree.clip(max=99))[:4]:
         parts.append((0.02, centre, np.sqrt(1 + 2 * chaos.indices[[term]].toarray()[0])))
     some = shifts[:: -(-len(shifts) // 6)]
+    steps = [(0.25, 0.0), (0.06, 2.5), (0.03, 5.0), (0.03, -4.0)]
+    if tol < _FINE and shifts.any():
+        steps += [(0.03, 7.5), (0.03, -6.5), (0.02, 10.0), (0.02, -9.0)]
     for shift in some:
         along = shift / np.linalg.norm(shift).clip(1e-300)
-        for share, step in ((0.25, 0), (0.06, 2.5), (0.03, 5), (0.03, -4)):
+        for share, step in steps:
             parts.append((share / len(some), shift + step * along, plain))
     shares, means, widths = map(np.array, zip(*parts, strict=True))
     return TailMixture(shares / shares.sum(), means, widths)
