@@ -16,6 +16,7 @@ from scipy.spatial.distance import cdist
 import lognormal_uq as lq
 from lognormal_uq.fields import eigenpairs
 from lognormal_uq.fields.lanczos import largest_eigenpairs
+from lognormal_uq.fields.symmetric import Symmetric
 from lognormal_uq.meshes import cell_sizes, centroids
 
 ROUGH = lq.Exponential(0.3, 1.5)
@@ -86,6 +87,17 @@ def test_an_eigenvalue_repeated_many_times_is_found_each_time():
     assert_allclose(modes.eigenvalues, modes.eigenvalues[0], rtol=1e-10)
 
 
+@pytest.mark.parametrize("size", [1, 6, 128, 129, 1283])
+def test_a_triangle_multiplies_as_the_whole_matrix_does(size):
+    rng = np.random.default_rng(size)
+    entries, scale, rows = rng.random((size, size)), rng.random(size), rng.random((8, size))
+    entries += entries.T
+    matrix = Symmetric(lambda i, j: entries[np.ix_(i, j)], scale)
+    whole = entries * np.outer(scale, scale)
+    assert_allclose(matrix.product(rows), rows @ whole, rtol=1e-13)
+    assert_allclose(np.tril(matrix.lower()), np.tril(whole), rtol=1e-15)
+
+
 def test_lanczos_finds_repeated_eigenvalues():
     mesh = skfem.MeshHex.init_tensor(*[np.linspace(0, 1, 11)] * 3)
     modes = lq.karhunen_loeve(mesh, ROUGH, 30)
@@ -95,7 +107,8 @@ def test_lanczos_finds_repeated_eigenvalues():
 
 @pytest.mark.parametrize("rank", [0, 3, 800])
 def test_lanczos_survives_exact_invariant_subspaces(rank):
-    values, vectors, _ = largest_eigenpairs(np.diag(np.arange(800) < rank).astype(float), 40, 1e-10)
+    matrix = Symmetric(np.equal.outer, 1.0 * (np.arange(800) < rank))
+    values, vectors, _ = largest_eigenpairs(matrix, 40, 1e-10)
     assert_allclose(values, np.arange(40) < rank, atol=1e-13)
     assert_allclose(vectors @ vectors.T, np.eye(40), atol=1e-13)
 

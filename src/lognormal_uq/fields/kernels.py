@@ -12,8 +12,9 @@ from scipy.spatial.distance import cdist
 from ..core.arrays import Array, finite
 from ..core.threads import spans
 from .covariances import Matern
+from .radial import RadialTable
 
-_TABLE_FROM = 500
+_TABLE_FROM = 700
 """Below this many points, evaluating a covariance costs less than tabulating it."""
 
 
@@ -53,8 +54,6 @@ def _with_nugget(model: Any) -> Callable[[Array], Array]:
 def _radial(of_distance: Callable[[Array], Array], points: Array) -> Kernel:
     variance = np.full(len(points), of_distance(np.zeros(1))[0])
     if len(points) >= _TABLE_FROM:
-        from .radial import RadialTable
-
         reach = float(np.linalg.norm(np.ptp(points, axis=0)))
         return Kernel(points, variance, RadialTable(of_distance, reach))
 

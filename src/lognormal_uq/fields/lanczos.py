@@ -9,25 +9,26 @@ from scipy import linalg
 
 from ..core.arrays import Array
 from ..core.streams import generator
-from ..core.threads import spans, thread_map
+from .symmetric import LANES, Symmetric
 
 Eigenpairs = tuple[Array, Array, float]
 """The largest eigenvalues, their eigenvectors as rows, and the lowest Ritz value."""
 
 
-def largest_eigenpairs(matrix: Array, n: int, tol: float) -> Eigenpairs:
-    """Return the n largest eigenpairs of a symmetric matrix, by the cheaper method."""
+def largest_eigenpairs(matrix: Symmetric, n: int, tol: float) -> Eigenpairs:
+    """Return the n largest eigenpairs of a symmetric matrix, by the cheaper method.
 
-    def product(rows: Array) -> Array:
-        return np.hstack(thread_map(lambda span: rows @ matrix[:, span], spans(len(matrix), 512)))
-
-    width = 8 if len(matrix) < 1200 else 16
-    if found := lanczos(product, len(matrix), n, tol, width):
+    A narrow block of vectors needs the fewest products. But a block finds no more copies of an
+    eigenvalue than it has rows, and only a tight `tol` tells close eigenvalues from copies.
+    """
+    narrow = [] if tol > 1e-6 or n > 400 else [LANES if n <= 100 else 2 * LANES]
+    for width in [*narrow, 4 * LANES]:
+        if (found := lanczos(matrix.product, matrix.size, n, tol, width)) is None:
+            break
         values = found[0][found[0] > 1e-14 * found[0][0]]
-        # A block finds no more copies of an eigenvalue than it has rows.
         if (values[width - 1 :] < (1 - 1e-6) * values[: 1 - width]).all():
             return found
-    return _largest(matrix, n)
+    return _largest(matrix.lower(), n)
 
 
 def lanczos(
@@ -41,7 +42,7 @@ def lanczos(
     """
     basis, projected = np.empty((0, size)), np.empty((0, 0))
     block = _orthonormal(generator(0, "modes").standard_normal((width, size)), basis)
-    done, goal = 0, 2 * n + 4 * width
+    done, goal = 0, 2 * n + 6 * width
     while (goal := goal - goal % width) <= size // 2:
         basis = np.pad(basis, ((0, goal - done), (0, 0)))
         projected = np.pad(projected, (0, goal - done))
@@ -55,7 +56,7 @@ def lanczos(
         residuals = np.linalg.norm(vectors[:, -width:] @ (image @ block.T), axis=1)
         if (residuals <= tol * values + 1e-14 * values[0]).all():
             return values, vectors @ basis, lowest
-        done, goal = goal, goal + max(goal // 3, 2 * width)
+        done, goal = goal, goal + max(goal // 6, 2 * width)
     return None
 
 

@@ -14,6 +14,7 @@ from ..core.memory import require_memory
 from ..core.threads import spans, thread_map
 from .boreholes import Boreholes, warn_of_outliers, warn_of_overshoot, whiten
 from .kernels import kernel_on
+from .symmetric import Symmetric
 
 _TILE = 512
 
@@ -68,20 +69,15 @@ class Zone:
         cross = self._between(x, self.holes).T
         return linalg.solve_triangular(self._factor, cross, lower=True, check_finite=False)
 
-    def matrix(self, z: Array, scale: Array) -> Array:
+    def matrix(self, z: Array, scale: Array) -> Symmetric:
         """Return scale_i C(z_i, z_j) scale_j."""
-        gain, out = self._gain(z), np.empty((len(z), len(z)))
+        gain = self._gain(z).T
 
-        def fill(rows: slice) -> None:
-            for columns in spans(rows.stop, _TILE):
-                tile = self._between(z[rows], z[columns])
-                if len(gain):
-                    tile = tile - gain[:, rows].T @ gain[:, columns]
-                out[rows, columns] = tile = tile * np.outer(scale[rows], scale[columns])
-                out[columns, rows] = tile.T
+        def entries(rows: IntArray, columns: IntArray) -> Array:
+            prior = self._between(z[rows], z[columns])
+            return prior - gain[rows] @ gain[columns].T if gain.size else prior
 
-        thread_map(fill, spans(len(z), _TILE)[::-1])
-        return out
+        return Symmetric(entries, scale)
 
     def apply(self, x: Array, z: Array, values: Array) -> Array:
         """Return C(x, z) @ values for values (len(z), k), holding one tile of C at a time."""
