@@ -66,6 +66,8 @@ def test_boundary_points_in_map_coordinates_are_inside(degrees):
     mesh = skfem.MeshTri(turn @ square.p + [[5e5], [5e6]], square.t)
     points = mesh.p[:, mesh.facets[:, mesh.boundary_facets()]].mean(axis=1).T
     assert_array_equal(meshes.locate(mesh, points)[0], mesh.f2t[0, mesh.boundary_facets()])
+    cells, reference = meshes.locate(mesh, points.round(3))  # as a surveyor writes them
+    assert_allclose(mesh.mapping().F(reference[:, :, None], cells)[..., 0].T, points, 0, 2e-3)
     with pytest.raises(ValueError, match=r"'P7'.* outside"):
         meshes.locate(mesh, turn @ [0.5, -1e-3] + [5e5, 5e6], ["P7"])
 

@@ -1,5 +1,8 @@
 """Mesh files, against areas and counts that are known without the reader."""
 
+import re
+import textwrap
+
 import meshio
 import numpy as np
 import pytest
@@ -178,6 +181,34 @@ def test_a_line_that_is_not_in_the_mesh_is_left_out_aloud(tmp_path):
     with pytest.warns(UserWarning, match="group '4' is left out"):
         mesh = lq.read_mesh(written(tmp_path, "a.msh", GMSH_22.replace("4 2 1 3", "4 2 2 4")))
     assert "4" not in mesh.boundaries
+
+
+def test_cells_in_no_group_are_not_dropped_in_silence(tmp_path):
+    cells = [("triangle", [[0, 1, 2], [0, 2, 3]]), ("line", [[0, 1], [2, 4]])]
+    meshio.Mesh(SQUARE, cells).write(tmp_path / "a.vtu")
+    with pytest.warns(UserWarning, match="1 of the file's 1-D cells are left out"):
+        assert lq.read_mesh(tmp_path / "a.vtu").nelements == 2
+
+
+def test_groups_that_gmsh_lost_in_saving_are_pointed_out(tmp_path):
+    text = re.sub(r"(?m)^(\d \d 2) \d(?= \d \d \d)", r"\1 0", GMSH_22)
+    with pytest.warns(UserWarning, match="Mesh.SaveAll"):
+        assert lq.read_mesh(written(tmp_path, "a.msh", text)).boundaries is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("Nodes", "ParametricNodes", "SaveParametric"), ("4 1 2 0 3", "4 1 0", "some of its line")],
+)
+def test_gmsh_forms_that_meshio_lacks_are_refused_with_a_remedy(tmp_path, old, new, cause):
+    with pytest.raises(ValueError, match=cause):
+        lq.read_mesh(written(tmp_path, "a.msh", GMSH_22.replace(old, new)))
+
+
+def test_a_name_is_found_however_its_accents_are_encoded(tmp_path):
+    text = textwrap.indent(GMSH_22, " ").replace("edge", "S\u00fcd")
+    (tmp_path / "a.msh").write_text(text, encoding="utf-8")
+    assert midpoints(lq.read_mesh(tmp_path / "a.msh"), "Su\u0308d").tolist() == [[0.5, 0]]
 
 
 def test_abaqus_sets_reach_the_right_cells(tmp_path):

@@ -136,9 +136,11 @@ def _groups(
     regions: dict[str, IntArray] = {}
     boundaries: dict[str, IntArray] = {}
     facets, owners = _named_facets(mesh, contents, number)
+    unnamed = np.ones(len(kept), dtype=bool)
     for name, members in contents.groups:
         chosen = np.zeros(len(kept), dtype=bool)
         chosen[kept[members]] = True
+        unnamed[members] = False
         cells, sides = np.flatnonzero(chosen[origin]), facets[chosen[owners]]
         if (sides < 0).any():
             warnings.warn(
@@ -150,6 +152,12 @@ def _groups(
         for groups, found in ((regions, cells), (boundaries, sides)):
             if len(found):
                 groups[name] = np.union1d(groups.get(name, found[:0]), found).astype(np.int32)
+    if mesh.dim() > 1 and (stray := len(np.unique(owners[(facets < 0) & unnamed[owners]]))):
+        warnings.warn(
+            f"{stray} of the file's {mesh.dim() - 1}-D cells are left out, as they are not sides "
+            f"of its {mesh.dim()}-D cells; if they matter, embed them in the mesh.",
+            stacklevel=4,
+        )
     for name, nodes in contents.node_sets.items():
         all_facets, cell_facets = facets_of(mesh)
         inside = np.flatnonzero(np.isin(all_facets, number[nodes]).all(axis=0))

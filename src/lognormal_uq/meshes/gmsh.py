@@ -8,6 +8,7 @@ are in groups.
 from __future__ import annotations
 
 import shlex
+import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -41,6 +42,8 @@ def read_gmsh(path: Path) -> Contents:
                 skip_section(file, "PhysicalNames")
             elif section == "$PartitionedEntities":
                 raise ValueError("it is partitioned; save it unpartitioned, or as version 2.2")
+            elif section == "$ParametricNodes":
+                raise ValueError("its nodes are parametric; switch Mesh.SaveParametric off")
             elif section == "$Entities" and version:
                 entities = _gmsh41._read_entities(file, is_text, size)[0]
             elif section == "$Nodes" and version == "4.1":
@@ -65,12 +68,18 @@ def read_gmsh(path: Path) -> Contents:
     data = {name: on_elements(view, labels) for name, view in views.items() if len(view[0])}
     dims = cell_dimensions(blocks)
     cells, tags = np.abs(pairs[:, pairs[1] != 0])  # 0 is no group, and a sign is an orientation
+    if names and len(tags) == 0:
+        warnings.warn(
+            f"{path} names physical groups, but puts no element in any. Format 2.2 loses them when "
+            "Gmsh saves all elements; switch Mesh.SaveAll off, or save as version 4.1.",
+            stacklevel=3,
+        )
     return Contents(points, blocks, groups_of_tags(cells, tags, dims, names), data)
 
 
 def _require_end(file: BinaryIO) -> None:
     file.seek(max(file.seek(0, 2) - 4096, 0))
-    if not file.read().rstrip().rpartition(b"\n")[2].startswith(b"$End"):
+    if not file.read().rstrip().rpartition(b"\n")[2].lstrip().startswith(b"$End"):
         raise ValueError("it does not end with an $End line, so it is cut short or not from Gmsh")
     file.seek(0)
 
@@ -98,5 +107,7 @@ def _elements_22(
     types = np.repeat([kind for kind, _ in found], [len(cells) for _, cells in found])
     tags = np.zeros(len(types), dtype=int)
     for kind, values in tags_by_type.items():
+        if len(values) != np.count_nonzero(types == kind):
+            raise ValueError(f"only some of its {kind} elements have tags; give the others tag 0")
         tags[types == kind] = values
     return [meshio.CellBlock(*block) for block in found], np.array([np.arange(len(tags)), tags])

@@ -14,6 +14,8 @@ from ..core.threads import spans
 from .geometry import cell_nodes, centroids, format_point, is_simplex, shape_functions
 
 _NEWTON_STEPS = 12
+_WRITTEN = 4e-10
+"""The relative rounding of coordinates as people write them: 2 mm at a northing of 5,000 km."""
 
 
 def as_points(points: ArrayLike, dim: int, name: str = "points") -> Array:
@@ -34,8 +36,8 @@ def locate(
 ) -> tuple[IntArray, Array]:
     """Return each point's cell (n,) and its coordinates in the reference cell (dim, n).
 
-    Points on the boundary are inside, to within the round-off of their coordinates. A point
-    outside is refused, by its name if there are `names`.
+    Points on the boundary are inside, even with coordinates that were rounded to ten digits. A
+    point outside is refused, by its name if there are `names`.
     """
     x = as_points(points, mesh.dim())
     nodes = mesh.p[:, cell_nodes(mesh)]
@@ -45,9 +47,10 @@ def locate(
     tree = KDTree(centroids(mesh).T / unit, balanced_tree=False, compact_nodes=False)
     cells, reference = np.full(len(x), -1), np.zeros(x.shape[::-1])
 
-    def try_cells(rows: IntArray, candidates: IntArray) -> None:
+    def try_cells(rows: IntArray, candidates: IntArray, rounding: float = 0.0) -> None:
         pairs = np.repeat(rows, candidates.shape[1])
-        found, outside = reference_coordinates(mesh, nodes[:, :, candidates.ravel()], x[pairs].T)
+        corners = nodes[:, :, candidates.ravel()]
+        found, outside = reference_coordinates(mesh, corners, x[pairs].T, rounding)
         best = outside.reshape(candidates.shape).argmin(axis=1)
         best += candidates.shape[1] * np.arange(len(rows))
         best = best[outside[best] <= 1]
@@ -62,7 +65,7 @@ def locate(
         margin = (high - low) / 2  # a curved side bulges past its nodes
         near = np.flatnonzero(((low - margin <= x[row]) & (x[row] <= high + margin)).all(axis=1))
         if len(near):
-            try_cells(np.array([row]), near[None])
+            try_cells(np.array([row]), near[None], _WRITTEN)
         if cells[row] < 0:
             name = f"Point {row}" if names is None else f"The point {names[row]!r}"
             nearest = mesh.p[:, np.linalg.norm(mesh.p.T - x[row], axis=1).argmin()]
@@ -73,14 +76,18 @@ def locate(
     return cells, reference
 
 
-def reference_coordinates(mesh: skfem.Mesh, nodes: Array, x: Array) -> tuple[Array, Array]:
+def reference_coordinates(
+    mesh: skfem.Mesh, nodes: Array, x: Array, rounding: float = 0.0
+) -> tuple[Array, Array]:
     """Solve F(X) = x by Newton's method for cells with `nodes` (dim, nodes a cell, n).
 
-    Returns X, moved into the reference cell, and |F(X) - x| in units of the tolerance.
+    Returns X, moved into the reference cell, and |F(X) - x| in units of the tolerance, which is
+    round-off plus `rounding` times the size of x.
     """
     origin = nodes[:, 0]
     nodes, target = nodes - origin[:, None], x - origin
-    tolerance = 1e-9 * np.abs(nodes).max(axis=(0, 1)) + 16 * np.spacing(np.abs(x).max(axis=0))
+    width, size = np.abs(nodes).max(axis=(0, 1)), np.abs(x).max(axis=0)
+    tolerance = 1e-9 * width + 16 * np.spacing(size) + np.minimum(rounding * size, 1e-2 * width)
     reference = np.repeat(mesh.refdom.p.mean(axis=1, keepdims=True), x.shape[1], axis=1)
     for _ in range(1 if mesh.affine else _NEWTON_STEPS):
         phi, gradient = shape_functions(mesh, reference)

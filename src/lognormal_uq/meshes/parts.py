@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import skfem
@@ -80,7 +81,7 @@ def _where(test: Callable[[Array], Any], x: Array, what: str, item: str) -> IntA
 def _group(groups: Mapping[Any, Any], part: object, what: str, plural: str) -> IntArray:
     if isinstance(part, bool) or not isinstance(part, str | Integral):
         raise ValueError(f"A {what} is a name, a numeric tag or a function of x, not {part!r:.60}.")
-    by_name = [key for key in groups if str(key) == str(part)]
+    by_name = [key for key in groups if normalize("NFC", str(key)) == normalize("NFC", str(part))]
     by_tag = [key for key in groups if isinstance(key, TaggedName) and str(key.tag) == str(part)]
     found = (by_name or by_tag) if isinstance(part, str) else (by_tag or by_name)
     if not found:
