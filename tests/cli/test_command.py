@@ -9,6 +9,7 @@ import sys
 import meshio
 import numpy as np
 import pytest
+from distributed import LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lognormal_uq as lq
@@ -96,6 +97,7 @@ def test_report_with_estimates_and_maps(run, tmp_path):
         ("fit site.toml -o none/a.h5", "folder none does not exist"),
         ("fit none.toml", "none.toml: No such file"),
         ("fit site.h5 -o a.h5", "not UTF-8 text"),
+        ("fit site.toml -o a.h5 --scheduler http://127.0.0.1:1", "unknown address scheme"),
         ("fit site.toml --grow --overwrite", "give one"),
         ("eval site.h5 --random 1 -o y.csv", "exists already"),
         ("eval site.h5 y.csv -o y.csv --overwrite", "also an input"),
@@ -126,6 +128,14 @@ def test_a_fit_that_ends_short_says_so_and_can_grow(run, tmp_path):
     write_site(tmp_path, fit="[fit]\ntol = 1e-3\nactivation = 'none'")
     run("fit site.toml -q -o a.h5 --grow")
     assert lq.load("a.h5").report.error < 1e-3
+
+
+def test_a_fit_on_a_cluster_is_the_local_one(run):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with LocalCluster(n_workers=1, threads_per_worker=1, protocol="tcp", **local) as cluster:
+        run(f"fit site.toml -q -o far.h5 --scheduler {cluster.scheduler_address}")
+        assert cluster.workers[0].state.executed_count > 0
+    assert_array_equal(lq.load("far.h5")(Y), lq.load("site.h5")(Y))
 
 
 def test_overwrite_replaces_a_result_only_with_a_whole_one(run, tmp_path):

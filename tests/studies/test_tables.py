@@ -110,6 +110,8 @@ def test_numbers_come_back_with_either_mark(value):
     ("text", "names"),
     [
         ("0.5,-1,2\n3,4,5\n", None),
+        ("+.5,-1.,2\n\n3,4,05\n\n", None),
+        ("5e-1 -1 2\r\n3 4 5", None),
         ("# y\n0.5 -1 2\n3 4 5\n", None),
         ("# y2 y1 y3\n-1 0.5 2\n4 3 5\n", None),
         ("# 7 8 9\n0.5 -1 2\n3 4 5\n", None),
@@ -127,7 +129,14 @@ def test_samples_with_and_without_headers(saved, text, names):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("1,2\n", "2 columns.*3 modes"), ("1,2,3\n4,5\n", "line 2"), ("1,nan,3\n", "'nan'")],
+    [
+        ("1,2\n", "2 columns.*3 modes"),
+        ("1,2,3\n4,5\n", "line 2"),
+        ("1,2,3\n4,5\n6,7,8,9\n", "line 3"),
+        ("1,nan,3\n", "'nan'"),
+        ("1,true,3\n", "'true'"),
+        ("y1,y2,y3\n\n", "no rows"),
+    ],
 )
 def test_bad_samples_are_refused(saved, text, cause):
     with pytest.raises(ValueError, match=cause):
@@ -164,3 +173,20 @@ def test_a_failing_sample_is_named_and_the_old_result_stays(saved, tmp_path):
         write_outputs(path, np.negative, ["a"], 2, y.__getitem__)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("style", ["%.17g", "%.18e", "%+.17g"])
+def test_many_samples_read_back_exactly(tmp_path, style):
+    rng = np.random.default_rng(0)
+    y = rng.standard_normal((12_000, 3)) * 10.0 ** rng.integers(-30, 30, (12_000, 3))
+    np.savetxt(tmp_path / "y.csv", y, style, ",")
+    assert_array_equal(read_samples(tmp_path / "y.csv", 3)[0], y)
+
+
+def test_one_column_of_samples_may_have_decimal_commas(saved):
+    assert_array_equal(read_samples(saved("y1\n0,5\n-1,25\n"), 1)[0], [[0.5], [-1.25]])
+
+
+def test_no_samples_give_a_header_alone(tmp_path):
+    write_outputs(tmp_path / "out.csv", np.sin, ["a", "b"], 0, np.zeros((0, 2)).__getitem__)
+    assert (tmp_path / "out.csv").read_text() == "a,b\n"

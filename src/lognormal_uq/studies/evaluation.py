@@ -73,9 +73,12 @@ def _write_csv(
     """Each number gets the fewest digits that give it back exactly."""
     header = [",".join(map(text_cell, [*(["name"] if names else []), *columns])).encode()]
     for rows, values in blocks:
-        lines = to_json(values.tolist())[2:-2].split(b"],[")  # many times faster than `repr`
+        lines = []
+        for part in spans(len(values), 1 + 2**13 // len(columns)):  # its floats stay in the cache
+            lines += to_json(values[part].tolist())[2:-2].split(b"],[")  # far faster than `repr`
         if names:
             pairs = zip(names[rows], lines, strict=True)
             lines = [text_cell(name).encode() + b"," + line for name, line in pairs]
         file.write(b"\n".join([*header, *lines, b""]))
         header = []
+    file.writelines(line + b"\n" for line in header)  # there were no samples

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import itertools
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic_core import SchemaValidator
+from pydantic_core.core_schema import float_schema, list_schema
 
 from ..core.arrays import Array, as_samples
 from ..core.memory import require_memory
@@ -15,6 +19,7 @@ from .numerals import parse_number
 from .tables import DELIMITERS, Table, as_name, heading, is_total, read_text, rows_of
 
 _LABELS = ("name", "id", "label", "sample", "")
+_JSON_ROWS = SchemaValidator(list_schema(list_schema(float_schema(strict=True))))
 Samples = tuple[Array, list[str] | None]
 
 
@@ -64,7 +69,7 @@ def _layout(cells: list[str], n_modes: int) -> tuple[bool, dict[str, int]] | Non
 
 
 def _read_plain(path: Path, n_modes: int, encoding: str | None) -> Samples:
-    """Read what programs write, with commas or spaces, at the speed of `numpy.loadtxt`."""
+    """Read what programs write, with commas or spaces, with no Python step for each cell."""
     with path.open(encoding=encoding or "utf-8-sig") as file:
         first = file.readline()
         delimiter = "," if "," in first else " " if " " in first.strip() else ","
@@ -73,26 +78,34 @@ def _read_plain(path: Path, n_modes: int, encoding: str | None) -> Samples:
         if (layout := _layout(cells, n_modes)) is None:
             raise ValueError("not a plain file")
         has_header, places = layout
-        name = places.pop("name", None)
+        name, columns = places.pop("name", None), list(places.values())
+        lines = file if has_header else itertools.chain([first], file)
+        if name is None:
+            blocks = iter(lambda: list(itertools.islice(lines, 1 + 2**14 // len(cells))), [])
+            y = np.vstack([_numbers(block, delimiter, len(cells))[:, columns] for block in blocks])
+            if len(y) == 0:
+                raise ValueError("not a plain file")
+            return as_samples(y, n_modes)[0], None
         kinds = [(str(i), object if i == name else float) for i in range(len(cells))]
-        with warnings.catch_warnings(action="ignore"):  # an empty table is refused below
-            rows = np.loadtxt(
-                file if has_header else itertools.chain([first], file),
-                dtype=float if name is None else kinds,
-                delimiter=delimiter.strip() or None,
-                quotechar='"',
-                comments=None,
-                ndmin=2 if name is None else 1,
-            )
-    if len(rows) == 0 or (name is None and rows.shape[1] != len(cells)):
+        rows = _load(lines, delimiter, kinds)
+    if len(rows) == 0 or is_total(rows[str(name)][-1]):
         raise ValueError("not a plain file")
-    if name is None:
-        in_order = list(places.values()) == list(range(len(cells)))
-        return as_samples(rows if in_order else rows[:, list(places.values())], n_modes)[0], None
-    if is_total(rows[str(name)][-1]):
-        raise ValueError("not a plain file")
-    y = np.column_stack([rows[str(i)] for i in places.values()])
+    y = np.column_stack([rows[str(i)] for i in columns])
     return as_samples(y, n_modes)[0], [as_name(cell) for cell in rows[str(name)]]
+
+
+def _numbers(lines: list[str], delimiter: str, width: int) -> Array:
+    """Return rows of `width` numbers. Most are also JSON, whose parser is over twice as fast."""
+    with suppress(ValueError):
+        text = f"[[{'],['.join(lines)}]]".replace(delimiter, ",")
+        return np.reshape(_JSON_ROWS.validate_json(text), (len(lines), width))
+    return _load(lines, delimiter, [("y", float, (width,))])["y"]
+
+
+def _load(lines: Iterable[str], delimiter: str, kinds: list[Any]) -> np.ndarray:
+    with warnings.catch_warnings(action="ignore"):  # of blank lines, and of there being no others
+        separator = delimiter.strip() or None
+        return np.loadtxt(lines, kinds, comments=None, delimiter=separator, ndmin=1, quotechar='"')
 
 
 def _read_spreadsheet(
@@ -100,7 +113,9 @@ def _read_spreadsheet(
 ) -> Samples:
     text, widths = read_text(path, encoding), [0]
     # A decimal comma splits rows at commas too, so the other delimiters get the first try.
-    for delimiter in [*(mark for mark in DELIMITERS[1:] if mark in text), ",", " "]:
+    others = [mark for mark in DELIMITERS[1:] if mark in text]
+    one_column = n_modes == 1 and "," not in text.partition("\n")[0]
+    for delimiter in [*others, *";" * one_column, ",", " "]:
         rows = rows_of(text, delimiter, path)
         for line, cells in itertools.islice(rows, 100):
             if layout := _layout(cells, n_modes):
