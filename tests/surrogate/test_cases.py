@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import skfem
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
@@ -108,6 +109,42 @@ def test_two_of_1000_inputs(gradients, decay):
 def test_the_data_overrule_a_zero_weight():
     s = lq.fit_chaos(lambda y: y[:, 0] + y[:, 1] ** 2, [1.0, 0.0], tol=1e-6, activation=None)
     assert_allclose(s.variance, 3, rtol=1e-5)
+
+
+def test_the_logarithm_is_given_up_where_it_stalls(true_errors):
+    j = np.arange(1, 4)[:, None]
+    modes = lq.KLModes(skfem.MeshLine().refined(6), lambda x: 2 * np.sin(np.pi * j * x[0]) / j)
+    s = lq.fit_surrogate(
+        modes, lq.PointValues([[0.37]]), tol=3e-3, max_solves=3000, activation=None
+    )
+    assert s.report.converged and true_errors(s, s.model, 3) < 3e-3
+
+
+def test_a_wrong_jacobian_is_set_aside(true_errors):
+    def g(y):
+        return np.sin(y @ [1, 0.5])
+
+    extra = with_slopes(g, lambda y: np.cos(y @ [1, 0.5])[:, None] * [2, 1], True)
+    s = lq.fit_chaos(g, [1, 1], tol=1e-3, activation=None, **extra)
+    assert s.report.converged and true_errors(s, g, 2) < 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::lognormal_uq.ConvergenceWarning")
+def test_a_rare_jump_that_the_gradient_misses_shows_in_the_error(true_errors):
+    def g(y):
+        return 30 * (y[:, 0] > 3) + y[:, 1]
+
+    extra = with_slopes(g, lambda y: 0 * y + [0, 1], True)
+    s = lq.fit_chaos(g, [1, 1], tol=0.1, max_solves=1000, activation=None, **extra)
+    low, high = s.report.error_interval
+    assert low < true_errors(s, g, 2, n=400_000) < high
+
+
+def test_the_cap_on_a_curved_exponent_costs_less_than_tol():
+    s = lq.fit_chaos(lambda y: np.exp(0.1 * y**2), [1.0], tol=1e-5, activation=None)
+    y = np.linspace(-20, 20, 4001)
+    squared = np.trapezoid(norm.pdf(y) * (s(y[:, None])[:, 0] - np.exp(0.1 * y**2)) ** 2, y)
+    assert squared < 1e-5**2 * (0.6**-0.5 - 1 / 0.8)
 
 
 def test_values_stay_finite_far_out(fitted):

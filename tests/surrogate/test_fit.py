@@ -115,6 +115,12 @@ def test_a_network_that_float64_cannot_build_does_not_cost_the_fit():
     assert s.report.converged and s.network is None
 
 
+def test_too_few_held_out_solves_end_the_fit_at_its_first_check(square):
+    with pytest.warns(lq.ConvergenceWarning, match="test_solves=2 is too few"):
+        s = lq.fit_surrogate(square, CENTRE, test_solves=2, activation=None)
+    assert s.report.solves < 200
+
+
 def test_noise_ends_the_fit_early():
     rng = np.random.default_rng(0)
     with pytest.warns(lq.ConvergenceWarning, match="hardly lowered"):
@@ -155,7 +161,7 @@ def test_samples_that_exist_can_be_fitted(square, gradients, bound, true_errors)
     s = lq.fit_samples(y, *model.value_and_jacobian(y)[: 1 + gradients], activation=None)
     error = true_errors(s, model, 12)[0]
     assert (s.report.solves, s.report.test_solves) == (400, 100)
-    assert error < bound and error / 4 < s.report.error < 2 * error
+    assert s.report.error_interval[0] < error < min(bound, s.report.error_interval[1])
 
 
 def test_a_field_gives_mean_and_variance_maps(square):
@@ -211,6 +217,8 @@ def test_bad_options_are_refused_before_any_solve(options, message):
     ("function", "options", "message"),
     [
         (lambda y: y[0], {}, "shape"),
+        (lambda y: 1e-200 * y[:, 0], {}, "change its unit"),
+        (lambda y: 1e200 * y[:, 0], {}, r"over 1e\+140"),
         (lambda y: np.where(y[:, 0] > 0, 1.0, np.nan), {}, "NaN"),
         (lambda y: y[:, 0], {"transform": "log"}, "keep their sign"),
         (lambda y: y[:, 0], {"value_and_jacobian": lambda y: (y[:, 0], y[:, :1])}, "Jacobians"),

@@ -17,10 +17,11 @@ from ..storage.locks import StrPath
 from .checkpoint import fit_with_checkpoint
 from .finish import finish
 from .fit.functions import as_function, as_jacobians, as_values
-from .fit.loop import Fit
+from .fit.loop import fit_given
+from .fit.refit import Refit
 from .fit.replay import Replay
 from .fit.samples import Batch
-from .fit.task import Options
+from .fit.task import MAX_SOLVES, Options
 from .job import run, warn_unless_converged
 from .subject import Subject
 from .surrogate import Surrogate
@@ -59,7 +60,7 @@ def fit_surrogate(
     *,
     pde: Diffusion | None = None,
     tol: float = 1e-2,
-    max_solves: int = 20_000,
+    max_solves: int = MAX_SOLVES,
     test_solves: int = 256,
     transform: str = "auto",
     activation: str | None = "relu",
@@ -112,7 +113,7 @@ def fit_chaos(
     names: list[str] | None = None,
     groups: ArrayLike | None = None,
     tol: float = 1e-2,
-    max_solves: int = 20_000,
+    max_solves: int = MAX_SOLVES,
     test_solves: int = 256,
     transform: str = "auto",
     activation: str | None = "relu",
@@ -199,7 +200,8 @@ def fit_samples(
         Batch(points[rows], results[rows], TailMixture.standard(dim), slopes[rows])
         for rows in np.split(generator(seed, "split").permutation(n), [held])
     )
-    fit = Fit(options, subject.hints(options.terms), subject.outputs, subject.round_off, Replay())
-    surrogate = Surrogate(**finish(fit.given(training, test), subject, options))
+    refit = Refit(options, subject.hints(options.terms), subject.round_off, Replay(), None)
+    outcome = fit_given(refit, subject.outputs(results.shape[1]), training, test)
+    surrogate = Surrogate(**finish(outcome, subject, options))
     warn_unless_converged(surrogate.report)
     return surrogate

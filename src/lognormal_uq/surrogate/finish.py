@@ -27,7 +27,7 @@ def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layer
         except AccuracyError as limit:  # the chaos is more exact than a network in float64 can be
             if np.isinf(limit.attainable):
                 raise
-            tol, attempts_left = 1.01 * limit.attainable, 0
+            tol, attempts_left = limit.attainable, 0
             layers = compile_layers(mapped.latent_chaos, tol, activation, mapped.output_map)
         found = float(outcome.judge(layers).errors.max())
         if not found > allowed or not attempts_left or tol <= 1e-11:

@@ -14,6 +14,7 @@ from .finish import finish
 from .fit.loop import Fit
 from .fit.oracle import Oracle
 from .fit.progress import Progress
+from .fit.refit import Refit
 from .fit.replay import Replay
 from .fit.task import Options
 from .report import Report
@@ -71,14 +72,8 @@ def run(
         progress_bar(progress, total, "fit", " solves") as bar,
     ):
         oracle = Oracle(subject.model, remote, executor, replay, bar)
-        fit = Fit(
-            options,
-            subject.hints(options.terms),
-            subject.outputs,
-            subject.round_off,
-            replay,
-            oracle,
-        )
+        refit = Refit(options, subject.hints(options.terms), subject.round_off, replay, oracle)
+        fit = Fit(refit, oracle, subject.outputs)
         try:
             outcome = fit.run(start, subject.n_outputs)
         finally:

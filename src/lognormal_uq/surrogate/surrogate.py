@@ -15,7 +15,7 @@ from ..network import Layers
 from ..storage.locks import StrPath
 from .fit.functions import as_function
 from .fit.replay import Replay
-from .fit.task import Options
+from .fit.task import MAX_SOLVES, Options
 from .job import continues, run, warn_unless_converged
 from .report import Report
 from .subject import Subject
@@ -142,9 +142,12 @@ class Surrogate(MappedChaos):
     ) -> Surrogate:
         """Return a surrogate that continues this fit, reusing its solves.
 
-        `tol` and `max_solves`, which includes the solves so far, stay as they were unless given.
-        A surrogate of a plain function needs that `function` again after loading.
+        `max_solves` includes the solves so far. Both settings stay as they were unless given, but a
+        new `tol` alone allows at least the default `max_solves`. A surrogate of a plain function
+        needs that `function` again after loading.
         """
+        if tol and max_solves is None:
+            max_solves = max(self.record["options"]["max_solves"], MAX_SOLVES)
         changes = {"tol": tol, "max_solves": max_solves}
         options = Options.from_state(
             self.record["options"] | {k: v for k, v in changes.items() if v is not None}

@@ -20,6 +20,7 @@ from .overlap import overlaps
 
 _FIRST_PARENTS = 100
 _LESSON_TERMS = 1000
+_ROWS_TO_DAMP = 8  # equations that it takes to tell a loud sample from a chance residual
 _MAX_NEIGHBOURS = 2**23
 
 
@@ -137,10 +138,15 @@ def start(points: Points, targets: Array, hints: Hints) -> Component:
     return absorb(blank, points, targets)
 
 
-def absorb(old: Component, points: Points, targets: Array) -> Component:
-    """Solve for the coefficients on these samples, keeping the terms and their priors."""
+def absorb(
+    old: Component, points: Points, targets: Array, damped: Points | None = None
+) -> Component:
+    """Solve for the coefficients on these samples, keeping the terms and their priors.
+
+    The regression may use `damped` weights; the error is always measured with the true ones.
+    """
     design = Design(old.terms, points, targets.shape[1])
-    order, weights = design.order, points.weights / old.noise[:, None]
+    order, weights = design.order, (damped or points).weights / old.noise[:, None]
     c, uncertainty = ridge.solve(design, targets, weights, old.prior_variances[order], old.c[order])
     inflation = ridge.inflation(design, weights, uncertainty)
     variances = _floored(points.mean(((targets - design.apply(c)) * inflation) ** 2))
@@ -212,9 +218,11 @@ def refine(
     inflation = ridge.inflation(design, weights, old.uncertainty[design.order])
     residuals = (targets - design.apply(old.c[design.order])) * inflation
     energy = np.where(old.terms[:, 0] > 0, old.c**2, 0.0)
-    share = _shares(old, energy, hints.b)
+    share, damped = _shares(old, energy, hints.b), points
+    if rows > _ROWS_TO_DAMP:
+        damped = points.damped((residuals**2 / old.variances[:, None]).mean(axis=1, keepdims=True))
     hood, productive = survey(
-        points, residuals, share, old.parents, old.expected, old.terms, energy
+        damped, residuals, share, old.parents, old.expected, old.terms, energy
     )
     overlap = _overlaps(old, hints, share, effort)
 
@@ -229,7 +237,7 @@ def refine(
         design = Design(terms, points, rows)
     terms, fair = terms[design.order], fair[design.order]
     c = np.append(old.c, np.zeros(len(terms) - len(old.c)))[design.order]
-    z, noise, level = _estimates(old, design, c, points.weights / inflation, residuals, points.n)
+    z, noise, level = _estimates(old, design, c, damped.weights / inflation, residuals, points.n)
 
     constant = terms[:, 0] == 0
     x = features(terms, np.where(constant, 0.0, c**2), noise, hood, overlap)
@@ -246,7 +254,7 @@ def refine(
         keep = _worth_keeping(gains, allowance, effort.max_terms) | constant
         terms, c, noise, lost, response = (a[keep] for a in (terms, c, noise, lost, response))
         wanted = 2 * productive + 40 * len(terms) / (dim + 32) + points.n + _FIRST_PARENTS
-        n_parents = min(int(effort.breadth * wanted), 16 * points.n, _MAX_NEIGHBOURS // dim + 1)
+        n_parents = min(int(effort.breadth * wanted), 32 * points.n, _MAX_NEIGHBOURS // dim + 1)
         parents, expected = search.successors(
             hood, envelope, terms, energy[keep], n_parents, 0.03 * negligible
         )
@@ -266,7 +274,7 @@ def refine(
         slopes=slopes,
         shares=shares,
     )
-    return absorb(chosen, points, targets)
+    return absorb(chosen, points, targets, damped)
 
 
 def _worth_keeping(gains: Array, allowance: float, max_terms: int) -> BoolArray:

@@ -46,6 +46,14 @@ class Points:
         """Return the weighted mean over the points of (blocks, m, W), as (m,)."""
         return np.einsum("bmw,bw->m", values, self.weights[:, 0]) / self.n
 
+    def damped(self, squares: Array) -> Points:
+        """Return the points with less weight where the squared residuals (blocks, 1, W) are large.
+
+        A few samples in the tails would otherwise bring most of the noise in every coefficient.
+        """
+        weights = self.weights * (0.5 + self.weights * squares) ** -0.6
+        return Points(self.y, weights * self.n / weights.sum(), self.n)
+
     def basis(self, terms: Terms) -> Array:
         """Return sqrt(weight_i) H_nu(y_i) as (n_terms, blocks * W)."""
         out, root = np.empty((len(terms), self.weights.size)), np.sqrt(self.weights).ravel()

@@ -86,7 +86,7 @@ class Exponent:
             first = spread(means[:-1, None]) * np.exp(others)
             return np.array([first, means[-1] * np.exp(2 * others)]) / variance
 
-        work = 2 * len(_NODES) * (3 * self.chaos.work + 200 * len(self.a))
+        work = 2 * len(_NODES) * (3 * self.chaos.work + 200 * len(self.a) + 200)
         return Integral(integrand, finish, 3e-4, work)
 
     def group_shares(self, variance: float, members: BoolArray) -> Integral:
@@ -111,5 +111,5 @@ class Exponent:
             rest, total = means * np.exp(2 * self.a @ self.a) / variance
             return np.array([1 - rest, total])
 
-        work = (2 * len(members) + 1) * (self.chaos.work + 40 * len(self.a))
+        work = (2 * len(members) + 1) * (self.chaos.work + 40 * len(self.a) + 500)
         return Integral(integrand, finish, 4e-4, work)

@@ -58,10 +58,11 @@ def integrate(integrals: Sequence[Integral], order: IntArray) -> list[tuple[Arra
     active, done, spent = list(range(len(integrals))), 0, 0.0
 
     def advance(blocks: int, which: list[int], replicate: int) -> None:
-        for _ in range(blocks):
-            z = next(streams[replicate])
+        size = min(blocks, max(1, 64 >> len(order).bit_length()))  # few inputs: join some blocks
+        for _ in range(blocks // size):
+            z = np.concatenate([next(streams[replicate]) for _ in range(size)])
             for k in which:
-                sums[replicate][k] = sums[replicate].get(k, 0.0) + integrals[k].integrand(z)
+                sums[replicate][k] = sums[replicate].get(k, 0.0) + size * integrals[k].integrand(z)
 
     while active and spent < _WORK:
         blocks = max(done, 1)
@@ -72,7 +73,7 @@ def integrate(integrals: Sequence[Integral], order: IntArray) -> list[tuple[Arra
             blocks
             * BLOCK
             * REPLICATES
-            * (300 * len(order) + sum(integrals[k].work for k in active))
+            * (300 * len(order) + sum(integrals[k].work + 500 for k in active))
         )
         for k in active:
             means, finish = np.array([part[k] for part in sums]) / done, integrals[k].finish

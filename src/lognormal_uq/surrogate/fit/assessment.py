@@ -59,6 +59,8 @@ class Judge:
     control: Array
     outputs: Outputs
     constant: BoolArray
+    slack: float
+    """Widens the upper end, where the held-out solves were not drawn to reach the tails."""
 
     def _sum(self, truth: Array, control: Array, free: Array) -> tuple[Array, Array]:
         """Return each group's mean square of `truth`, and the samples' shares in its error."""
@@ -97,7 +99,7 @@ class Judge:
         deviation = 0.5 * np.linalg.norm(miss_shares - spread_shares, axis=0)  # of log(error)
 
         # Squared errors are skewed: a sample is far likelier to miss a large one than to overdo it.
-        high = errors * np.exp(1.3 * stdtrit(n - 1, 0.975) * deviation + 0.08 + 8 / n)
+        high = self.slack * errors * np.exp(1.3 * stdtrit(n - 1, 0.975) * deviation + 0.08 + 8 / n)
         rivals = np.count_nonzero(high >= errors.max())
         # A check on plain samples misses the far tails, and should still fall in the interval.
         squares = (
@@ -107,7 +109,7 @@ class Judge:
             0.5
         )
         low, least = (
-            seen * errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - 0.3) for k in (1, rivals)
+            seen * errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - 0.2) for k in (1, rivals)
         )
         pooled = np.sqrt(miss.sum() / (spread.sum() or 1.0))
         return Assessment(

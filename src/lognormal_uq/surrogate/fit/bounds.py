@@ -21,12 +21,17 @@ def capped(
 ) -> MappedChaos:
     """Return the chaos with its output map; the caps on the exponent cost far less than `error`."""
     output_map = encoding.output_map(groups)
-    mean, variance = MappedChaos(chaos, output_map).linear_moments()
+    plain = MappedChaos(chaos, output_map)
+    mean, variance = plain.linear_moments()
     spread, t = np.sqrt(variance), encoding.transformed(sample.values)
     reach = 1.25 * np.sqrt(-4 * np.log(np.clip(error, 1e-16, 0.1) / 30))
     lower = np.minimum(mean - reach * spread, t.min(axis=0) - spread)
     # Weighting by G^2 moves the exponent up by twice its variance.
-    upper = np.maximum(mean + 2 * variance + reach * spread, t.max(axis=0) + spread)
+    # A part c y^2 of it has a longer tail: G^2 has the share exp(2 T - T / 2c) beyond T.
+    curved = variance - (plain.linear_slopes() ** 2).sum(axis=1)
+    c = np.sqrt(curved.clip(0, 0.08) / 2)
+    rise = np.maximum(reach * spread, 0.7 * reach**2 * c / (1 - 4 * c))
+    upper = np.maximum(mean + 2 * variance + rise, t.max(axis=0) + spread)
     lower, upper = (
         np.where(encoding.signs != 0, cap.clip(-700, 700), 0.0) for cap in (lower, upper)
     )

@@ -94,6 +94,18 @@ class Learner:
             np.maximum.at(highest, modes_of(part.terms).ravel(), degrees_of(part.terms).ravel())
         return Degrees(total / weight, highest)
 
+    @property
+    def gradients_mislead(self) -> bool:
+        """Whether the values' errors are far too large for the gradients', as at a jump.
+
+        For a smooth function, Poincare's inequality gives Var e <= E |grad e|^2.
+        """
+        return any(
+            len(part.variances) > 1
+            and part.variances[0] > max(10 * part.variances[1:].sum(), 1e-12)
+            for part in self.components
+        )
+
     def optimism(self, batch: Batch) -> float:
         """Return the error on a batch that is new to the fit, over the leave-one-out estimate."""
         sample = Sample.of([batch])
@@ -132,10 +144,10 @@ class Learner:
         most = min(MAX_TERMS, MAX_COEFFICIENTS // n)
         # Go on while the misfit falls below `gain` times the last; after `rounds`, below 0.7.
         if thorough:
-            effort = Effort(max(1.0, 4 / n**0.5), 0.003 * min(n, 5), most)
-            gain, rounds = 0.97, 3 + 4 // n
+            effort = Effort(max(1.0, 6 / n**0.5), 0.003 * min(n, 5), most)
+            gain, rounds = 0.97 + 0.04 / n, 3 + 3 // n
         else:
-            effort = Effort(max(1.0, 2.5 / n**0.5), min(0.02, 0.008 * n), most)
+            effort = Effort(max(0.6, 2.5 / n**0.5), min(0.02, 0.008 * n), most)
             gain, rounds = 0.8, 2 + 2 // n
 
         def update(work: Callable[[int], Component], which: list[int]) -> None:
@@ -162,7 +174,11 @@ class Learner:
             error = self._errors(best).max()
             # The error that each component could have if all had the same.
             enough = max(goal, 0.3 * error) / np.sqrt(self.load.sum(axis=0).max() + 1e-300)
-            active = [k for k in active if best[k].squared_error > max(0.1 * enough**2, 1e-29)]
+            active = [
+                k
+                for k in active
+                if best[k].squared_error > max((0.1 if thorough else 0.4) * enough**2, 1e-29)
+            ]
             if error <= goal or not active:
                 break
             update(refine, active)

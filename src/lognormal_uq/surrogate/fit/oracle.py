@@ -16,6 +16,8 @@ from .functions import Projected
 from .replay import Replay
 from .samples import Batch
 
+LARGEST = 1e140  # squares must not overflow
+
 _PIECE_SECONDS = 4.0
 _NEGLIGIBLE_WEIGHT = 1e-3
 
@@ -36,7 +38,7 @@ def _attempt(method: Callable[[Array], Any], y: Array, derivatives: bool) -> Sta
         dict(zip(("values", "slopes"), result, strict=True)) if derivatives else {"values": result}
     )
     finite = np.all(
-        [np.isfinite(p).reshape(len(p), -1).all(axis=1) for p in parts.values()], axis=0
+        [(np.abs(p) < LARGEST).reshape(len(p), -1).all(axis=1) for p in parts.values()], axis=0
     )
     good[good] = finite
     return {"good": good} | {name: part[finite] for name, part in parts.items()}
@@ -99,8 +101,9 @@ def _checked(y: Array, proposal: TailMixture, result: State) -> Batch:
         if weights.max() > _NEGLIGIBLE_WEIGHT or not good.any():
             sample = np.array2string(y[weights.argmax()], precision=3, threshold=8)
             raise ValueError(
-                f"the model failed, or gave NaN or infinity, for {np.sum(~good)} of {len(y)} "
-                f"samples, such as y = {sample}; it must be finite for Gaussian inputs, so check "
-                "its definition, and that the log-variance and log-mean are not far too large."
+                f"the model failed, or gave NaN or over {LARGEST:g}, for {np.sum(~good)} of "
+                f"{len(y)} samples, such as y = {sample}; it must be finite for Gaussian inputs, "
+                "so check its definition, and that the log-variance and log-mean are "
+                "not far too large."
             )
     return Batch(y[good], proposal=proposal, **result)

@@ -10,6 +10,8 @@ import numpy as np
 from ...core.arrays import Array, IntArray, State
 from .learner import Learner
 
+BARRED, UNKNOWN, ALLOWED, CONFIRMED = range(-1, 3)
+
 
 class Round(NamedTuple):
     """The fit after so many solves: its coefficients before pruning, and its estimated error."""
@@ -30,7 +32,7 @@ class Progress:
 
     learner: Learner
     trust: IntArray
-    """For each output: 1 if its sign can be trusted, -1 if not, 0 if it has not been probed."""
+    """For each output: `UNKNOWN`, `BARRED`, `ALLOWED` or `CONFIRMED`, for the logarithm."""
     solves: int
     tests_drawn: int = 0
     optimism: float = 1.4
@@ -38,11 +40,21 @@ class Progress:
     caution: float = 1.0
     """How much further below the tolerance to aim, after checks that failed."""
     history: tuple[Round, ...] = ()
+    gradients: bool = True
+    """False once the gradients have proved to be at odds with the values."""
 
     @property
     def errors(self) -> Array:
         """The estimate of each group's error."""
         return self.optimism * self.learner.errors
+
+    @property
+    def rate(self) -> float | None:
+        """The r for which the error last fell like solves^-r, if that is known."""
+        if len(self.history) < 2 or self.history[-1].solves == self.history[-2].solves:
+            return None
+        (n, _, before), (m, _, now) = self.history[-2:]
+        return float(np.log((before + 1e-300) / (now + 1e-300)) / np.log(m / n))
 
     def state(self) -> State:
         """Return the progress as plain data."""

@@ -78,11 +78,19 @@ def objective(shifts: Array) -> TailMixture:
 
 def for_fitting(degrees: Degrees, shifts: Array) -> TailMixture:
     """Return a mixture of the Gaussian and ever wider ones, moved like the `objective`."""
-    return _moved(_widened(degrees, {0: 0.15, 1: 0.4, 2: 0.3, 4: 0.15}), shifts, _TILTED_SHARE)
+    return _moved(
+        _widened(degrees, {0: 0.15, 0.6: 0.4, 1.2: 0.3, 2.5: 0.15}), shifts, _TILTED_SHARE
+    )
+
+
+def for_pilot(b: Array) -> TailMixture:
+    """Return the mixture to use while only the weights b are known."""
+    degrees = Degrees(4 * b**1.5 / (b**1.5).sum(), 0 * b)
+    return for_fitting(degrees, np.empty((0, len(b))))
 
 
 def for_testing(degrees: Degrees, mapped: MappedChaos) -> TailMixture:
-    """Return a narrower mixture, most of it moved to where some exponential's square has its mass.
+    """Return a similar mixture, most of it moved to where some exponential's square has its mass.
 
     exp(a y + c H_2(y))^2 moves the mean by about 2 a, and makes the variance 1 / (1 - sqrt(8) c).
     """

@@ -34,6 +34,11 @@ class Batch:
         """Whether `slopes` is the whole Jacobian."""
         return self.slopes.size > 0 and self.directions.size == 0
 
+    @property
+    def values_alone(self) -> Batch:
+        """The batch without its slopes."""
+        return Batch(self.y, self.values, self.proposal)
+
     def state(self) -> State:
         """Return the batch as plain data."""
         return vars(self) | {"proposal": self.proposal.state()}

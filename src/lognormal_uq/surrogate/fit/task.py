@@ -13,6 +13,7 @@ from ...core.arrays import Array, IntArray, State, count
 from ...network import check_activation
 
 MANY_OUTPUTS = 128
+MAX_SOLVES = 20_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from ...chaos.paper_sets import weighted_terms
 from ...chaos.regression import Points
 from ...core.arrays import Array, BoolArray, IntArray
 from .oracle import Oracle
-from .progress import Progress
+from .progress import ALLOWED, BARRED, UNKNOWN, Progress
 from .samples import Batch, Sample
 from .task import Options
 
@@ -38,18 +38,18 @@ def choose_signs(
     if options.transform != "auto" or outputs.are_many:
         return signs * (options.transform == "log"), progress
     better = learner.encoding.signs != 0
-    which = np.flatnonzero((signs != 0) & (trust >= 0) & (better | varies_enough(sample)))
+    which = np.flatnonzero((signs != 0) & (trust != BARRED) & (better | varies_enough(sample)))
     if which.size and (len(sample.y) <= _SETTLED or not learner.components):
         bar = np.where(better[which], 0.7, 1.5 if learner.components else 1.02)
         better[which] = log_advantage(learner.batches, b, which) > bar
-    unproven = which[better[which] & (trust[which] == 0)]
+    unproven = which[better[which] & (trust[which] == UNKNOWN)]
     if oracle is None:
-        trust[unproven] = 1
+        trust[unproven] = ALLOWED
     elif unproven.size:
         budget = min(max(2, options.max_solves // 8), options.max_solves - solves)
         kept, spent = probe_signs(learner.batches, unproven, options.tol, budget, oracle)
-        trust[unproven], solves = np.where(kept, 1, -1), solves + spent
-    return signs * (better & (trust > 0)), replace(progress, trust=trust, solves=solves)
+        trust[unproven], solves = np.where(kept, ALLOWED, BARRED), solves + spent
+    return signs * (better & (trust >= ALLOWED)), replace(progress, trust=trust, solves=solves)
 
 
 def common_signs(values: Array) -> IntArray:
