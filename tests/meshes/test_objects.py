@@ -15,7 +15,6 @@ import lognormal_uq as lq
 from lognormal_uq import meshes
 from lognormal_uq.meshes.boxes import box
 from lognormal_uq.meshes.parts import tagged
-from lognormal_uq.meshes.profiles import profile_from_state
 from lognormal_uq.meshes.refine import refine_mesh
 from lognormal_uq.meshes.topology import facets_of
 from lognormal_uq.meshes.write import write_mesh
@@ -200,8 +199,8 @@ def test_profiles():
     plane = lq.Plane(10, [1, -2], at=[5e5, 5e6])
     line = lq.Polyline([[0, 0], [2, 0], [2, 1]], [0, 4, 5])
     x = np.array([[[-1, 1], [3, 9]], [[0, -5], [0.5, 9]]], dtype=float)
-    assert_allclose(profile_from_state(line.state())(x), [[0, 2], [4.5, 5]])
-    assert_allclose(profile_from_state(plane.state())(np.array([[5e5 + 1], [5e6 + 2]])), [7])
+    assert_allclose(line(x), [[0, 2], [4.5, 5]])
+    assert_allclose(plane(np.array([[5e5 + 1], [5e6 + 2]])), [7])
     with pytest.raises(ValueError, match="1-D"):
         plane(np.zeros((1, 3)))
     with pytest.raises(ValueError, match="coincide"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, State, finite, read_only
+from ..core.arrays import Array, finite, read_only
 from ..core.threads import spans
 
 
@@ -30,10 +30,6 @@ class Plane:
     def __call__(self, x: Array) -> Array:
         _require_dimension(len(self.at), x, "plane's gradient")
         return self.value + (np.moveaxis(x, 0, -1) - self.at) @ self.gradient
-
-    def state(self) -> State:
-        """Return the plane as plain data."""
-        return {"profile": "plane", **vars(self)}
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -67,16 +63,6 @@ class Polyline:
             piece = ((offset - along[..., None] * step) ** 2).sum(axis=2).argmin(axis=1)
             place[span] = piece + along[np.arange(len(piece)), piece]
         return np.interp(place, np.arange(len(self.values)), self.values).reshape(x.shape[1:])
-
-    def state(self) -> State:
-        """Return the line as plain data."""
-        return {"profile": "polyline", **vars(self)}
-
-
-def profile_from_state(state: State) -> Plane | Polyline:
-    """Return the function that a `Plane` or `Polyline` stored."""
-    fields = {key: value for key, value in state.items() if key != "profile"}
-    return Plane(**fields) if state["profile"] == "plane" else Polyline(**fields)
 
 
 def _require_dimension(dim: int, x: Array, what: str) -> None:
