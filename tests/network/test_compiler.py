@@ -114,6 +114,22 @@ def test_exp_where_round_off_and_the_far_tails_count(truth, sigma, tol):
     assert truth.error(network(x), np.exp(sigma * x), w / w.sum()) <= tol
 
 
+@pytest.mark.parametrize("coefficient", [8e-9, 1e-8, 2e-8])
+def test_a_narrow_exponent_that_climbs_to_a_distant_cap(truth, coefficient):
+    chaos = HermiteChaos([[1], [14]], [0.25, coefficient])
+    output_map, (x, w) = truth.output_map([1], cap=32.0), truth.line()
+    network = compile_layers(chaos, 1e-3, output_map=output_map)
+    assert truth.error(network(x), output_map(chaos(x)), w) <= 1e-3
+    assert network.size < 20_000
+
+
+def test_powers_carry_a_wild_output_past_an_exp(truth):
+    chaos = HermiteChaos([[1], [12]], [[1.0, 1.0], [0.0, 1e-3]])
+    output_map = truth.output_map([1, 0])
+    network, (x, w) = compile_layers(chaos, 1e-4, "relu3", output_map), truth.line(reach=15.0)
+    assert truth.error(network(x), output_map(chaos(x)), w).max() <= 1e-4
+
+
 def test_an_exp_out_of_reach_names_a_tolerance_that_holds(truth):
     chaos, (x, w) = HermiteChaos([[1]], [1.0]), truth.line()
     output_map = truth.output_map([1], scale=5.0, cap=19.0)

@@ -18,6 +18,7 @@ from .tails import Tails, concentration
 
 _Parts = list[tuple[Any, ...]]
 _SQUARE, _LEVEL = 5.0, 9.0  # weights, with those of the values that wait meanwhile
+_USUAL_TAILS = 100.0  # E H_k^2 under the tails that the size estimates already allow for
 
 
 class Squares(NamedTuple):
@@ -79,7 +80,7 @@ def _columns(parts: _Parts) -> list[Any]:
     return [np.concatenate(c) for c in zip(*(np.broadcast_arrays(*p) for p in parts), strict=True)]
 
 
-def _by_recurrence(singles: Terms, prices: Array) -> Terms:
+def _by_recurrence(singles: Terms, prices: Array, tails: Tails) -> Terms:
     """Return the factors H_k, k > 2, that come from H_(k-2): for each mode and parity, a first few.
 
     The higher ones are piecewise linear, which is cheaper at low accuracy.
@@ -90,7 +91,10 @@ def _by_recurrence(singles: Terms, prices: Array) -> Terms:
     firsts, row = np.unique(singles[high] - 2 * steps, return_inverse=True)
     k = degrees_of(firsts)[:, None] + 2 * np.arange(steps.max(initial=0) + 1)
     stakes, saved = np.zeros((2, *k.shape))
-    stakes[row, steps], saved[row, steps] = prices[high], shallow_size(degrees, prices)[high]
+    # Tails far heavier than a Gaussian's cost the knots a power, and a square only a logarithm.
+    heavier = (tails.hermite[degrees - 2] ** 2 @ tails.mass / _USUAL_TAILS).clip(1)
+    stakes[row, steps] = prices[high]
+    saved[row, steps] = shallow_size(degrees, prices * heavier)[high]
     stakes = stakes[:, ::-1].cumsum(axis=1)[:, ::-1]  # H_k's error passes to all above it
     levels = np.log2(1 + stakes) / 4 + k * np.log2(2 + np.log1p(stakes) / k) / 2
     costs = np.where(k == 4, 1, 2) * (_SQUARE + _LEVEL * levels)
@@ -102,7 +106,7 @@ def _by_recurrence(singles: Terms, prices: Array) -> Terms:
 def build_circuit(polynomials: Polynomials, factoring: Factoring, tails: Tails) -> Circuit:
     """Write out the products of a factoring as differences of squares."""
     dim, n_outputs, leaves = len(polynomials.centre), len(polynomials.mean), factoring.leaves
-    deep = _by_recurrence(factoring.singles, factoring.prices)
+    deep = _by_recurrence(factoring.singles, factoring.prices, tails)
     singles = np.unique(np.concatenate([factoring.singles, deep, deep - degrees_of(deep) + 2]))
     terms = stack(linear_terms(dim)[1:], singles[:, None], factoring.products)
     keys, degrees = keys_of(terms), degrees_of(terms).sum(axis=1)

@@ -27,7 +27,7 @@ from .rectified_powers import compile_powers
 _MARGIN = 0.96  # of tol: the sampled variance of an exp is itself uncertain
 _FINEST = 1e-15
 _DRIFT = 2.0  # how far the blocks' prices may move from those that chose the terms
-_MOST_CORRECTION = 1e8  # measured over expected squared error
+_MOST_CORRECTION = 1e14  # measured over expected squared error
 
 
 def compile_layers(

@@ -22,7 +22,7 @@ from .sawtooth import MEAN_SQUARE_ERROR, add_squares, spacing_for
 
 _CELLS, _MOST_PIECES = 160, 20_000
 _PIECE_ERROR, _KNOT_COST, _LEVEL_COST = 1 / 30240, 4.0, 7.0
-_ROUND_OFF_SHARE = 0.01
+_ROUND_OFF_SHARE, _LONGEST = 0.01, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,10 @@ class Exponents:
             std = np.sqrt(weights @ (t - mean) ** 2)
             caps = output_map.lower[some], output_map.upper[some]
             low = np.maximum(t.min(axis=0), mean - 30 * std - 5)
-            high = np.minimum(t.max(axis=0), mean + 30 * std + 5)
+            # A polynomial may also climb to a distant cap, on samples that are rare but count.
+            stakes = np.log(weights)[:, None] / 2 + t.clip(*caps) - mean
+            peak = np.where(stakes > np.log((tol * std / 100).clip(1e-300)), t, mean).max(axis=0)
+            high = np.maximum(np.minimum(t.max(axis=0), mean + 30 * std + 5), peak)
             low = np.minimum(low, mean - reach * std).clip(*caps)
             high = np.maximum(high, mean + reach * std + 2 * std**2).clip(*caps)
             edges, step = np.linspace(low, high, _CELLS + 1, axis=1), (high - low) / _CELLS
@@ -99,15 +102,22 @@ class Splines:
         total = density.sum(axis=1)
         error = _PIECE_ERROR * total**7
         pieces = np.round((6 * prices * error / _KNOT_COST) ** (1 / 7)).clip(1, _MOST_PIECES)
+        errors = error / pieces**6
+        # A long piece far up would carry its large error down to the likely values of t.
+        counts = density * (pieces / total)[:, None]
+        counts = np.maximum(counts, inside * (edges[:, :-1] > _LONGEST) * step / _LONGEST)
+        total = counts.sum(axis=1)
+        pieces = np.round(total)
         shares = (np.arange(pieces.max(initial=1) + 1) / pieces[:, None]).clip(max=1)
-        reached = np.pad(density.cumsum(axis=1) / total[:, None], ((0, 0), (1, 0)))
+        reached = np.pad(counts.cumsum(axis=1) / total[:, None], ((0, 0), (1, 0)))
         knots = np.empty(shares.shape)
         for i in rows:
             span = slice(first[i], last[i] + 1)
             knots[i] = np.interp(shares[i], reached[i, span], edges[i, span])
         allowed = _LEVEL_COST / prices
-        errors = units * (error / pieces**6 + allowed / 4)
-        return cls(knots, allowed, errors, units * error / _MOST_PIECES**6.0)
+        return cls(
+            knots, allowed, units * (errors + allowed / 4), units * error / _MOST_PIECES**6.0
+        )
 
 
 def _roots(splines: Splines) -> Array:

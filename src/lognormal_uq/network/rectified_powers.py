@@ -17,7 +17,7 @@ from scipy.special import comb
 
 from ..chaos import HermiteChaos, OutputMap
 from ..core.arrays import Array
-from .errors import out_of_reach
+from .errors import ROUND_OFF, out_of_reach
 from .graph import selection
 from .layers import Layers
 from .outputs import ceilings, exponents, has_ceiling, mixing_matrix, tilts
@@ -25,6 +25,7 @@ from .probe import Probe
 from .product_trees import ONE, ProductTrees
 
 _MOST_TAYLOR_DEGREE = 9
+_CARRY_MARGIN = 1e6
 _RAMP, _ACTIVATION = 0, -1
 
 
@@ -155,14 +156,25 @@ def _add_exp(
     return e, other
 
 
+def _units(z: Array, weights: Array, power: int, tol: float) -> tuple[Array, Array]:
+    """Return each column's usual size, and the unit in which to carry it from layer to layer.
+
+    A layer adds round-off of 1 + |z|^power in that unit, which overflows within a few layers once
+    it rivals z. So the unit rises above z's usual size for the far samples, as far as `tol` allows.
+    """
+    usual = (weights @ z**4) ** 0.25
+    usual[~(usual > 0) | np.isinf(usual)] = 1.0
+    safe = abs(z).max(axis=0) * (_CARRY_MARGIN * ROUND_OFF) ** (1 / (power - 1))
+    return usual, np.maximum(usual, np.fmin(safe, usual * tol / (_CARRY_MARGIN * ROUND_OFF)))
+
+
 def _candidates(
     chaos: HermiteChaos, probe: Probe, power: int, balanced: bool, tol: float
 ) -> Iterator[list[tuple[sparse.csr_array, Array]]]:
     """Yield networks that follow the caps more and more closely, at more round-off beyond them."""
     output_map, builder = probe.output_map, PowerLayers(power)
     logs = np.flatnonzero((output_map.signs != 0) & ~probe.constant)
-    sizes = (probe.weights @ (probe.z - chaos.mean) ** 4) ** 0.25
-    sizes[~(sizes > 0) | np.isinf(sizes)] = 1.0
+    usual, sizes = _units(probe.z - chaos.mean, probe.weights, power, tol)
     latent = _add_chaos(builder, chaos, ProductTrees(chaos, power, balanced))
     latent = sparse.diags_array(1 / sizes) @ _plus(latent, -chaos.mean)
     if len(logs) or output_map.components is not None:  # gather each sum before it fans out
@@ -183,7 +195,7 @@ def _candidates(
         if capped:  # min(rest, c) = rest - (rest - c)_+, and the ramps join the latent values
             pick, half, signs, room = ceilings(output_map, chaos.mean)
             corner = sparse.diags_array(
-                width * np.hypot(room, pick @ abs(mixing).sum(axis=1)).clip(1e-300)
+                width * np.hypot(room, pick @ abs(mixing) @ (usual / sizes)).clip(1e-300)
             )
             excess = signs @ corner.power(-1) @ _plus(pick @ mixing @ half @ latent, -room)
             z = head.layer((latent, 1), (excess, _RAMP))
