@@ -121,6 +121,20 @@ def test_too_few_held_out_solves_end_the_fit_at_its_first_check(square):
     assert s.report.solves < 200
 
 
+@pytest.mark.filterwarnings("ignore::lognormal_uq.ConvergenceWarning")
+def test_a_fit_ends_at_its_tolerance_or_its_budget():
+    modes = study(Problem(1, 32, 10, 3.0, 0.2, 2.0, "centre"))[0]
+    for seed in range(8):
+        options = {"tol": 0.1, "max_solves": 150, "seed": seed, "activation": None}
+        report = lq.fit_surrogate(modes, lq.PointValues([[0.3]]), **options).report
+        assert report.converged or report.solves == 150
+
+
+def test_masked_samples_are_refused(fitted):
+    with pytest.raises(ValueError, match="12 masked entries"):
+        fitted(np.ma.masked_greater(np.ones(12), 0))
+
+
 def test_noise_ends_the_fit_early():
     rng = np.random.default_rng(0)
     with pytest.warns(lq.ConvergenceWarning, match="hardly lowered"):

@@ -19,6 +19,8 @@ State = dict[str, Any]
 
 def finite(values: ArrayLike, name: str) -> Array:
     """Return `values` as float64, or raise an error that names the first NaN or infinity."""
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        raise ValueError(f"{name} has {values.mask.sum()} masked entries; fill or remove them.")
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype} ({values!r:.60}).")

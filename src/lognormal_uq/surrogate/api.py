@@ -200,7 +200,9 @@ def fit_samples(
         Batch(points[rows], results[rows], TailMixture.standard(dim), slopes[rows])
         for rows in np.split(generator(seed, "split").permutation(n), [held])
     )
-    refit = Refit(options, subject.hints(options.terms), subject.round_off, Replay(), None)
+    refit = Refit(
+        options, subject.hints(options.terms, plain=True), subject.round_off, Replay(), None
+    )
     outcome = fit_given(refit, subject.outputs(results.shape[1]), training, test)
     surrogate = Surrogate(**finish(outcome, subject, options))
     warn_unless_converged(surrogate.report)

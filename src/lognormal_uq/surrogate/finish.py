@@ -18,8 +18,10 @@ def _network(outcome: Outcome, options: Options, activation: str) -> tuple[Layer
     """Return a network that adds at most a tenth to the chaos's held-out error, and its error."""
     mapped, error = outcome.mapped, outcome.assessment.errors.max()
     allowed = min(1.08 * error, options.tol if outcome.converged else np.inf)
+    # The network's error lies in the bulk, so it must be small beside the chaos's error there too.
+    tol = np.clip(0.5 * outcome.assessment.worst_interval[0], 0.1 * error, 0.38 * error)
     tol = float(
-        np.clip(0.38 * (error if np.isfinite(error) else outcome.progress.errors.max()), 1e-11, 0.1)
+        np.clip(tol if np.isfinite(tol) else 0.38 * outcome.progress.errors.max(), 1e-11, 0.1)
     )
     for attempts_left in (3, 2, 1, 0):
         try:

@@ -49,13 +49,13 @@ class Subject:
             return self.model.round_off(values)
         return 8 * np.finfo(float).eps * np.abs(values).max(axis=0)
 
-    def hints(self, fixed: Terms | None) -> Hints:
+    def hints(self, fixed: Terms | None, plain: bool = False) -> Hints:
         """Return what guides the regression."""
         b = np.maximum(self.b / (self.b.max() or 1.0), 1e-12)
         if not self.is_pde:
-            return Hints(b, np.empty((len(b), 0)), fixed)
+            return Hints(b, np.empty((len(b), 0)), fixed, plain)
         psi = self.model.kl_modes.psi
         n = min(psi.shape[1], _OVERLAP_CELLS)
         # One cell from each run of neighbours: even, and not in step with a regular mesh.
         cells = (np.arange(n) + generator(0, "cells").random(n)) * psi.shape[1] / n
-        return Hints(b, psi[:, cells.astype(int)], fixed)
+        return Hints(b, psi[:, cells.astype(int)], fixed, plain)

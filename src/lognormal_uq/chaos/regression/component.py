@@ -31,6 +31,8 @@ class Hints:
     b: Array
     shapes: Array
     fixed: Terms | None = None
+    plain: bool = False
+    """Whether the samples are plain Gaussian ones, which are few in the tails."""
 
     @cached_property
     def first_parents(self) -> Terms:
@@ -219,7 +221,7 @@ def refine(
     residuals = (targets - design.apply(old.c[design.order])) * inflation
     energy = np.where(old.terms[:, 0] > 0, old.c**2, 0.0)
     share, damped = _shares(old, energy, hints.b), points
-    if rows > _ROWS_TO_DAMP:
+    if rows > _ROWS_TO_DAMP or hints.plain:
         damped = points.damped((residuals**2 / old.variances[:, None]).mean(axis=1, keepdims=True))
     hood, productive = survey(
         damped, residuals, share, old.parents, old.expected, old.terms, energy
@@ -251,6 +253,8 @@ def refine(
     parents, expected = old.parents, old.expected
     if adaptive:
         gains = np.where(lost < 0.98, energy, 0.0)
+        if hints.plain:  # a term whose mass lies mostly beyond the samples cannot be fitted
+            gains *= design.norms() > 0.25
         keep = _worth_keeping(gains, allowance, effort.max_terms) | constant
         terms, c, noise, lost, response = (a[keep] for a in (terms, c, noise, lost, response))
         wanted = 2 * productive + 40 * len(terms) / (dim + 32) + points.n + _FIRST_PARENTS

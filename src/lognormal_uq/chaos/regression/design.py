@@ -87,6 +87,12 @@ class Design:
         thread_map(piece, self._pieces)
         return out
 
+    def norms(self) -> Array:
+        """Return each term's weighted mean square at the points, whose expectation is 1."""
+        weights = np.zeros((len(self._points.y), self._rows, W))
+        weights[:, :1] = self._points.weights / self._points.n
+        return self.transpose(weights, squared=True)
+
     def transpose(self, v: Array, squared: bool = False) -> Array:
         """Return A^T v."""
         y, dim = self._points.y, self._points.dim

@@ -11,6 +11,7 @@ from .neighbourhood import Neighbourhood
 
 _STANDS_OUT = 11.0
 _MAX_ORDER = 128  # H_k matters out to |y| = 2 sqrt(k), and further out the weights underflow
+_MAX_MIXED = 72  # the highest degree of a product that a ReLU network can follow in float64
 _STEPS_AHEAD = np.arange(1, 6, dtype=np.int32)[:, None]
 
 
@@ -63,7 +64,8 @@ def shortlist(
     first = sets.first_rows(pool)
     fair = np.zeros(len(pool), bool)
     fair[first[len(fitted) : len(fitted) + len(promising)]] = True
-    unique = first == np.arange(len(pool))
+    is_pure = np.count_nonzero(pool[:, :2], axis=1) < 2
+    unique = (first == np.arange(len(pool))) & (is_pure | (sets.total_degrees(pool) <= _MAX_MIXED))
     return pool[unique], fair[unique]
 
 

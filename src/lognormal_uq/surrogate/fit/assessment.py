@@ -59,8 +59,8 @@ class Judge:
     control: Array
     outputs: Outputs
     constant: BoolArray
-    slack: float
-    """Widens the upper end, where the held-out solves were not drawn to reach the tails."""
+    unseen: Array | None = None
+    """For held-out solves that cannot reach the tails, a bound on each group's error there."""
 
     def _sum(self, truth: Array, control: Array, free: Array) -> tuple[Array, Array]:
         """Return each group's mean square of `truth`, and the samples' shares in its error."""
@@ -99,7 +99,7 @@ class Judge:
         deviation = 0.5 * np.linalg.norm(miss_shares - spread_shares, axis=0)  # of log(error)
 
         # Squared errors are skewed: a sample is far likelier to miss a large one than to overdo it.
-        high = self.slack * errors * np.exp(1.3 * stdtrit(n - 1, 0.975) * deviation + 0.08 + 8 / n)
+        high = errors * np.exp(1.3 * stdtrit(n - 1, 0.975) * deviation + 0.08 + 8 / n)
         rivals = np.count_nonzero(high >= errors.max())
         # A check on plain samples misses the far tails, and should still fall in the interval.
         squares = (
@@ -111,6 +111,9 @@ class Judge:
         low, least = (
             seen * errors * np.exp(stdtrit(n - 1, 0.025 / k) * deviation - 0.2) for k in (1, rivals)
         )
+        if self.unseen is not None:
+            errors, high = np.hypot(errors, self.unseen / 4), np.hypot(1.5 * high, self.unseen)
+            miss = errors**2 * spread
         pooled = np.sqrt(miss.sum() / (spread.sum() or 1.0))
         return Assessment(
             errors,

@@ -28,9 +28,10 @@ def capped(
     lower = np.minimum(mean - reach * spread, t.min(axis=0) - spread)
     # Weighting by G^2 moves the exponent up by twice its variance.
     # A part c y^2 of it has a longer tail: G^2 has the share exp(2 T - T / 2c) beyond T.
-    curved = variance - (plain.linear_slopes() ** 2).sum(axis=1)
-    c = np.sqrt(curved.clip(0, 0.08) / 2)
-    rise = np.maximum(reach * spread, 0.7 * reach**2 * c / (1 - 4 * c))
+    c = (np.linalg.norm(plain.single_mode_coefficients(2).clip(0), axis=1) / np.sqrt(2)).clip(
+        max=0.15
+    )
+    rise = np.maximum(reach * spread, 0.6 * reach**2 * c / (1 - 4 * c))
     upper = np.maximum(mean + 2 * variance + rise, t.max(axis=0) + spread)
     lower, upper = (
         np.where(encoding.signs != 0, cap.clip(-700, 700), 0.0) for cap in (lower, upper)

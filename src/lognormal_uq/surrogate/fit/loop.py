@@ -13,7 +13,7 @@ from ...core.arrays import Array
 from ...core.blas import serial_blas
 from ...core.streams import gaussian_rows
 from . import pace, proposal
-from .assessment import Assessment, Judge
+from .assessment import Assessment, Judge, distances
 from .draft import Draft, draft_of
 from .encoding import Encoding
 from .learner import Learner
@@ -60,13 +60,19 @@ def _drafted(refit: Refit, progress: Progress) -> Draft:
         return draft_of(progress, refit.options, refit.hints)
 
 
-def _judged(refit: Refit, progress: Progress, draft: Draft, test: Batch, reason: str) -> Outcome:
+def _judged(
+    refit: Refit,
+    progress: Progress,
+    draft: Draft,
+    test: Batch,
+    reason: str,
+    unseen: Array | None = None,
+) -> Outcome:
     learner = progress.learner
     constant = refit.constants(np.concatenate([learner.sample.values, test.values]))
     constant &= learner.encoding.constant
-    slack = 3.0 if refit.oracle is None else 1.0
     control = draft.unpruned(test.y)
-    judge = Judge(Sample.of([test]), draft.free, control, learner.outputs, constant, slack)
+    judge = Judge(Sample.of([test]), draft.free, control, learner.outputs, constant, unseen)
     assessment = judge(draft.mapped)
     converged = assessment.worst_interval[1] <= refit.options.tol
     reason = SUPPORTED if converged else reason
@@ -74,14 +80,21 @@ def _judged(refit: Refit, progress: Progress, draft: Draft, test: Batch, reason:
 
 
 def fit_given(refit: Refit, outputs: Outputs, training: Batch, test: Batch) -> Outcome:
-    """Fit samples that exist already. Several passes stand in for the growing batches."""
-    progress = _begin(training, outputs, len(training.y))
-    for _ in range(2):
-        progress = refit(replace(progress, history=progress.history[-1:]))
-    progress = replace(progress, history=progress.history[-1:])
-    return _judged(
-        refit, progress, _drafted(refit, progress), test, "all the given samples are used"
-    )
+    """Fit plain samples that exist already, doubling their number as a fit that draws them does.
+
+    Neither they nor the held-out ones reach the tails, where the expansion is extrapolated. How
+    far the last doubling moved it there, which costs no solves to measure, bounds that error.
+    """
+    n = len(training.y)
+    sizes = [max(n >> k, 2) for k in range(max(n // _PILOT, 2).bit_length())][::-1]
+    progress = before = _begin(training, outputs, 0)
+    for size in sizes:
+        learner = replace(progress.learner, batches=[training.head(size)])
+        before, progress = progress, refit(replace(progress, learner=learner, solves=size))
+    draft = _drafted(refit, progress)
+    earlier = before.learner.expansion(before.errors, 0 * before.errors, refit.hints.fixed)
+    unseen = distances(earlier, draft.free, outputs)
+    return _judged(refit, progress, draft, test, "all the given samples are used", unseen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +162,12 @@ class Fit:
             solves=progress.solves + self._options.test_solves,
         )
 
-    def _final_reason(self, progress: Progress) -> str:
-        """Return why the fit would have to end if a check failed now, or nothing."""
-        if self._options.test_solves < _FEWEST_TESTS:
-            return f"test_solves={self._options.test_solves} is too few to support it"
-        if pace.is_last_check(progress, self._options):
-            return "max_solves leaves no room for another check"
-        return ""
+    def _with_the_rest(self, outcome: Outcome) -> Outcome:
+        """Spend the solves that are too few to pay for another check, and repeat the last one."""
+        progress, options = replace(outcome.progress, caution=4.0), self._options
+        progress = self.refit(self._extended(progress, options.max_solves - progress.solves))
+        draft, reason = _drafted(self.refit, progress), pace.obstacle(progress, options)
+        return _judged(self.refit, progress, draft, outcome.test, reason)
 
     def run(self, progress: Progress | None, n_outputs: int | None) -> Outcome:
         """Fit until held-out solves support the tolerance, or something stands in the way."""
@@ -165,9 +177,12 @@ class Fit:
             progress = self.refit(progress)
             is_near = progress.history[-1].error <= 1.05 * pace.goal(progress, options)
             if (reason := pace.obstacle(progress, options)) or (options.tol > 0 and is_near):
-                reason = reason or self._final_reason(progress)
+                if not reason and options.test_solves < _FEWEST_TESTS:
+                    reason = f"test_solves={options.test_solves} is too few to support it"
                 outcome = self._tested(progress, reason)
                 if outcome.converged or reason:
                     return outcome
+                if pace.is_last_check(progress, options):
+                    return self._with_the_rest(outcome)
                 progress = self._after_failed_check(outcome)
             progress = self._extended(progress, pace.next_size(progress, options))

@@ -39,6 +39,10 @@ class Batch:
         """The batch without its slopes."""
         return Batch(self.y, self.values, self.proposal)
 
+    def head(self, n: int) -> Batch:
+        """Return the first n samples."""
+        return Batch(self.y[:n], self.values[:n], self.proposal, self.slopes[:n], self.directions)
+
     def state(self) -> State:
         """Return the batch as plain data."""
         return vars(self) | {"proposal": self.proposal.state()}
