@@ -234,8 +234,7 @@ def refine(
     negligible = max(allowance / n_candidates, 1e-34)
     if adaptive:
         envelope = search.envelope(hood)
-        sizes = envelope * (overlap + np.float32(0.1)) if overlap.size else envelope
-        terms, fair = search.shortlist(hood, sizes, old.terms, n_candidates, negligible)
+        terms, fair = search.shortlist(hood, envelope, overlap, old.terms, n_candidates, negligible)
         design = Design(terms, points, rows)
     terms, fair = terms[design.order], fair[design.order]
     c = np.append(old.c, np.zeros(len(terms) - len(old.c)))[design.order]

@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from ...core.arrays import Array, IntArray, Singles
 from ...core.jit import kernel
+from ...core.threads import spans, thread_map
 from .. import terms as sets
 from ..terms import MAX_DEGREE, SHIFT, Terms
 from .neighbourhood import TINY, Neighbourhood, blend
@@ -22,9 +23,15 @@ def features(
 ) -> Array:
     """Return (n_terms, N_FEATURES), for terms with this fitted energy and estimation noise."""
     own = np.append(energy, 0.0)[sets.find(sets.keys_of(terms), sets.keys_of(hood.parents))]
-    x = np.zeros((len(terms), N_FEATURES))
-    above, log_share = sets.backward(terms, hood.parents), np.log(hood.share + 1e-12)
-    _describe(terms, energy, noise, above, hood, own, log_share, overlaps, x)
+    x, log_share = np.zeros((len(terms), N_FEATURES)), np.log(hood.share + 1e-12)
+
+    def fill(rows: slice) -> None:
+        above = sets.backward(terms[rows], hood.parents)
+        _describe(
+            terms[rows], energy[rows], noise[rows], above, hood, own, log_share, overlaps, x[rows]
+        )
+
+    thread_map(fill, spans(len(terms), 2**15))
     return x
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...core.arrays import Array, BoolArray, IntArray, Singles
+from ...core.threads import spans, thread_map
 from .. import terms as sets
 from ..terms import Terms
 from .neighbourhood import Neighbourhood
@@ -45,21 +46,27 @@ def _children(hood: Neighbourhood, flat: IntArray) -> Terms:
 
 
 def shortlist(
-    hood: Neighbourhood, sizes: Singles, fitted: Terms, n: int, negligible: float
+    hood: Neighbourhood, sizes: Singles, overlap: Singles, fitted: Terms, n: int, negligible: float
 ) -> tuple[Terms, BoolArray]:
     """Return the fitted terms, followed by about n promising children and those that stand out.
 
     The mask marks the promising ones. They were chosen without a look at their own estimates, so
-    the prior can learn from them without bias.
+    the prior can learn from them without bias. `overlap` corrects the `sizes`, unless it is empty.
     """
-    noise = np.outer(hood.noise.astype(np.float32), hood.variance.astype(np.float32))
-    loud = np.flatnonzero(hood.scores > _STANDS_OUT)
-    loud = loud[hood.scores.ravel()[loud] * noise.ravel()[loud] > negligible]
-    loud = loud[_largest(hood.scores.ravel()[loud, None], n)]
-    noise += sizes + np.float32(1e-37)
-    promising = _largest(
-        sizes / noise * np.minimum(sizes, np.float32(negligible)) / np.float32(negligible), n
-    )
+    merit, least = np.empty_like(sizes), np.float32(negligible)
+
+    def weigh(rows: slice) -> IntArray:
+        size = sizes[rows] * (overlap[rows] + np.float32(0.1)) if overlap.size else sizes[rows]
+        noise = np.outer(hood.noise[rows].astype(np.float32), hood.variance.astype(np.float32))
+        scores = hood.scores[rows].ravel()
+        loud = np.flatnonzero(scores > _STANDS_OUT)
+        loud = loud[scores[loud] * noise.ravel()[loud] > negligible]
+        noise += size + np.float32(1e-37)
+        np.multiply(size / noise, np.minimum(size, least) / least, out=merit[rows])
+        return loud + rows.start * sizes.shape[1]
+
+    loud = np.concatenate(thread_map(weigh, spans(len(sizes), 2**17 // sizes.shape[1] + 1)))
+    loud, promising = loud[_largest(hood.scores.ravel()[loud, None], n)], _largest(merit, n)
     pool = sets.stack(fitted, _children(hood, np.concatenate([promising, loud])))
     first = sets.first_rows(pool)
     fair = np.zeros(len(pool), bool)
