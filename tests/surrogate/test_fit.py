@@ -135,6 +135,17 @@ def test_masked_samples_are_refused(fitted):
         fitted(np.ma.masked_greater(np.ones(12), 0))
 
 
+def test_a_hopeless_tolerance_ends_a_long_fit():
+    with pytest.warns(lq.ConvergenceWarning, match="too slowly"):
+        s = lq.fit_chaos(
+            lambda y: np.abs(y[:, 0]) ** 3 + y[:, 1:].prod(axis=1) ** 3,
+            [1, 1, 1],
+            tol=1e-12,
+            activation=None,
+        )
+    assert s.report.solves < 20_000 and s.report.error < 0.05
+
+
 def test_noise_ends_the_fit_early():
     rng = np.random.default_rng(0)
     with pytest.warns(lq.ConvergenceWarning, match="hardly lowered"):

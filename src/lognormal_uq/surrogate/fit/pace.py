@@ -8,6 +8,7 @@ from .progress import Progress
 from .task import Options
 
 ROUND_OFF = 3e-14
+_LONG = 4000
 FIT_MARGIN, PRUNING_MARGIN = 0.68, 0.8  # the error of pruning is measured more sharply
 
 
@@ -44,7 +45,7 @@ def next_size(progress: Progress, options: Options) -> int:
             factor = float(np.clip(gap ** (1 / max(progress.rate, 1)), 2, 4))
     n = -(-int((factor - 1) * used) // 16) * 16
     left = options.max_solves - progress.solves
-    return left if n > left - n // 4 else n
+    return left if n > left - n // 2 else n
 
 
 def is_stalled(progress: Progress) -> bool:
@@ -54,12 +55,27 @@ def is_stalled(progress: Progress) -> bool:
     return bool(before) and min(new.error for new in history[-2:]) > 0.8 * min(before)
 
 
+def _is_hopeless(progress: Progress, options: Options) -> bool:
+    """Return whether tol is beyond max_solves even if the error falls much faster than it has.
+
+    Only a long fit asks: the regression's cost grows with the solves times the terms.
+    """
+    if progress.solves < _LONG or progress.rate is None:
+        return False
+    gain = (options.max_solves / progress.solves) ** (np.clip(progress.rate, 0.5, 10) + 0.5)
+    return progress.history[-1].error > 2 * gain * options.tol
+
+
 def obstacle(progress: Progress, options: Options) -> str:
     """Return why more solves are not possible or would not help, or nothing."""
     if progress.solves >= options.max_solves:
         return f"max_solves={options.max_solves:,} is spent"
-    if options.tol > 0 and progress.solves >= 1024 and progress.history[-1].error < ROUND_OFF:
-        return "the error is at the level of round-off"
-    if options.tol > 0 and is_stalled(progress):
+    if options.tol == 0:
+        return ""
+    if progress.solves >= 1024 and progress.history[-1].error < 100 * ROUND_OFF:
+        return "the error is near the level of round-off"
+    if is_stalled(progress):
         return "eight times more solves hardly lowered the error"
+    if _is_hopeless(progress, options):
+        return f"the error falls too slowly to get there within max_solves={options.max_solves:,}"
     return ""
