@@ -55,7 +55,7 @@ def executor(address: str | None) -> Iterator[Any]:
         from distributed import Client
         from distributed.comm import get_address_host_port
     except ImportError:
-        raise ImportError("--scheduler needs Dask: pip install 'lognormal-uq[dask]'.") from None
+        raise ImportError("--scheduler needs the `dask` extra: pip install distributed.") from None
     get_address_host_port(address)  # a client that fails on its address takes a minute to close
     with Client(address, set_as_default=False) as client:
         yield client

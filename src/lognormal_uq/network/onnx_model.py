@@ -21,7 +21,7 @@ def onnx_model(network: Layers) -> Any:
     try:
         from onnx import TensorProto, helper, numpy_helper
     except ImportError as error:
-        raise ImportError("export to ONNX needs `pip install lognormal-uq[onnx]`.") from error
+        raise ImportError("export to ONNX needs the `onnx` extra: pip install onnx.") from error
     nodes: list[Any] = []
     constants: list[Any] = []
 
