@@ -25,7 +25,7 @@ class Yardstick:
         return self.model(self.y)
 
     def error(self, function, n=20_000, worst=False):
-        """The error with all outputs pooled, or that of the worst output, on the first n samples."""
+        """The error of all outputs pooled, or of the worst one, on the first n samples."""
         truth = self.truth[:n]
         misses, spreads = ((function(self.y[:n]) - truth) ** 2).mean(axis=0), truth.var(axis=0)
         return np.sqrt((misses / spreads).max() if worst else misses.sum() / spreads.sum())

@@ -25,11 +25,10 @@ def main():
     surrogate = lq.fit_surrogate(modes, lq.Outflow("right"), pde=pde, tol=arguments.tol)
     surrogate.save(arguments.output)
 
+    mean, spread = surrogate.mean[0], np.sqrt(surrogate.variance[0])
     low, high = surrogate.quantile([0.05, 0.95])[:, 0]
     print(surrogate.report)
-    print(
-        f"\nflow: mean {surrogate.mean[0]:.4f}, standard deviation {np.sqrt(surrogate.variance[0]):.4f}"
-    )
+    print(f"\nflow: mean {mean:.4f}, standard deviation {spread:.4f}")
     print(f"90 % of flows lie between {low:.3f} and {high:.3f}")
 
     figure = Figure((13, 7.5), layout="constrained")

@@ -11,12 +11,13 @@ import lognormal_uq as lq
 PACKAGE = Path(lq.__file__).parent
 
 QUIET = """
-import os, random, sys, warnings
+import os, random, sys
 import numpy as np, threadpoolctl
 
 def state():
-    pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]]
-    return random.getstate(), np.random.get_state()[1].tolist(), np.geterr(), dict(os.environ), pools
+    pools = [pool for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]]
+    seeds = random.getstate(), np.random.get_state()[1].tolist()
+    return seeds, np.geterr(), dict(os.environ), pools
 
 before = state()
 import lognormal_uq as lq
