@@ -154,5 +154,10 @@ def measure():
     if len(CORES) > 1:
         yield "## Two cores"
         yield from two_cores(case, surrogate)
+        yield (
+            "A fit gains less than its kernels do. The solver's set-up is serial, and so is the "
+            "Python between the regression's kernels, which rules a short fit."
+        )
     yield "## Growth"
     yield from growth()
+    yield "More solves also support more terms, and the regression's work is their product."

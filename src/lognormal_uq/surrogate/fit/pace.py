@@ -23,9 +23,10 @@ def is_last_check(progress: Progress, options: Options) -> bool:
 
 
 def goal(progress: Progress, options: Options) -> float:
-    """Return the error to fit to. It is lower while solves are few beside those of a check."""
+    """Return the error to fit to: as much lower as a part of a failed check's cost would buy."""
     cost = progress.solves * (1 + len(progress.learner.encoding.basis)) / 2
-    share = float(np.interp(cost / max(options.test_solves, 1), [0.5, 4], [0.45, 1.0]))
+    rate = 2.0 if progress.rate is None else np.clip(progress.rate, 0.5, 4)
+    share = max(float((1 + 0.5 * options.test_solves / cost) ** -rate), 0.45)
     if is_last_check(progress, options):
         share = 0.6
     return share * within(options, FIT_MARGIN) / progress.caution
