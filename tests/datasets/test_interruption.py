@@ -18,7 +18,7 @@ import lognormal_uq as lq
 from benchmarks.harness import study
 from benchmarks.problems import Problem
 from lognormal_uq.datasets import recipe, rows
-from lognormal_uq.storage import files
+from lognormal_uq.storage import files, fingerprint, read_state
 from lognormal_uq.surrogate.fit import replay
 
 STUDY = study(Problem(2, 16, 6, 3.0, 0.3, 0.7, "centre"))
@@ -57,6 +57,12 @@ def stopped_after(seconds, number, function, *arguments):
     assert child.exitcode in (0, 1, -number)
 
 
+def content(path):
+    """A digest of all that the file holds. A Ctrl-C inside h5py may move its parts about."""
+    with h5py.File(path) as file:
+        return fingerprint(read_state(file))
+
+
 def written(path):
     with h5py.File(f"{path}.partial") as file:
         return file["n_written"][()]
@@ -74,7 +80,7 @@ def test_a_dataset_stopped_at_many_moments_ends_as_an_unbroken_one(model, tmp_pa
         if os.path.exists(f"{path}.partial"):
             counts.append(written(path))
     assert counts == sorted(counts) and counts[-1] > 0
-    assert write(path, model).path.read_bytes() == whole.path.read_bytes()
+    assert content(write(path, model).path) == content(whole.path)
     assert os.listdir(path.parent) == ["x.h5"]
 
 
