@@ -109,10 +109,11 @@ def test_efficiency_does_not_fall_with_the_number_of_modes():
 
         model = Model()
         model.n_modes = n_modes
-        posterior = lq.invert(model, 1.5, 0.3, chains=16, draws=300)
-        return posterior.ess.min() / posterior.stats["n_steps"].sum()
+        runs = [lq.invert(model, 1.5, 0.3, chains=16, draws=300, seed=seed) for seed in range(3)]
+        return np.median([run.ess.min() / run.stats["n_steps"].sum() for run in runs])
 
-    assert ess_per_gradient(500) > 0.5 * ess_per_gradient(5)
+    # Up to 12 modes the sampler has extra moves, so both sizes are above that.
+    assert ess_per_gradient(500) > 0.5 * ess_per_gradient(15)
 
 
 class TwoPeaks:
