@@ -126,11 +126,6 @@ class HermiteChaos(Evaluable):
         rows = np.flatnonzero(alone & (self.indices.sum(axis=1) == degree))
         return (self.indices[rows].T @ self.coefficients[rows]).T / degree
 
-    @property
-    def mean_jacobian(self) -> Array:
-        """E df/dy, (n_outputs, dim)."""
-        return self.single_mode_coefficients(1)
-
     def sobol(self, groups: Groups | None = None) -> SobolIndices:
         """Return the Sobol indices of each mode, or of each group (a list of mode numbers)."""
         return variance_shares(self.indices, self.coefficients, membership(groups, self.dim))

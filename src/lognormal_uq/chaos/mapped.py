@@ -57,10 +57,8 @@ class MappedChaos(Evaluable):
         return ChaosModule(self.latent_chaos, self.output_map)
 
     def _jacobians(self, y: Array, rows: slice, zeros: Array | None) -> tuple[Array, Array]:
-        direct = self.output_map.components is None
-        return self.output_map.push_forward(
-            *self.latent_chaos.sweep(y, kernels.JACOBIAN, zeros=zeros if direct else None)
-        )
+        latent = self.latent_chaos.sweep(y, kernels.JACOBIAN, zeros=zeros)
+        return self.output_map.push_forward(*latent)
 
     def value_and_jacobian(self, y: ArrayLike) -> tuple[Array, Array]:
         """Return the values and the Jacobians (n, n_outputs, n_modes)."""

@@ -32,7 +32,7 @@ class Exponent:
         allowed = neglect**2 * min(variance, 1 / max(variance, 1e-300))
         kept = order[min(int((c[order] ** 2).cumsum().searchsorted(allowed)), len(c) - 1) :]
         self.chaos, self.bounds = HermiteChaos(indices[kept], c[kept]), bounds
-        self.a = self.chaos.mean_jacobian[0]
+        self.a = self.chaos.single_mode_coefficients(1)[0]
 
     def _limited(self, t: Array, linear: Array) -> Array:
         return np.minimum(t, linear + self.bounds[2]).clip(self.bounds[0], self.bounds[1])
